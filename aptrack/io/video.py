@@ -1,0 +1,56 @@
+"""Writing the video that shows a run."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+
+from ..boxes import Array
+
+
+class Codec(NamedTuple):
+    fourcc: str
+    height: int  # of the picture, at most
+    settings: tuple[int, ...] = ()
+
+
+CODECS = {
+    # Browsers play VP8, but OpenCV's encoder is slow: a small picture keeps it from costing as much as tracking.
+    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 400_000)),
+    ".mp4": Codec("mp4v", 720),
+    ".avi": Codec("MJPG", 720),
+}
+
+
+class VideoWriter:
+    """Encodes on its own thread, one picture behind. The file is not touched until the first picture."""
+
+    def __init__(self, path: Path, fps: float | None) -> None:
+        if path.suffix.lower() not in CODECS:
+            raise ValueError(f"cannot write {path}; a video's name must end in {', '.join(CODECS)}")
+        self.path, self.codec = path, CODECS[path.suffix.lower()]
+        self.fps = round(fps, 2) if fps and 1 <= fps <= 240 else 30
+        self._writer, self._thread = cv2.VideoWriter(), ThreadPoolExecutor(1)
+        self._pending: Future[object] | None = None
+
+    def write(self, picture: Array) -> None:
+        if self._pending:
+            self._pending.result()
+        else:
+            fourcc, size = cv2.VideoWriter.fourcc(*self.codec.fourcc), (picture.shape[1], picture.shape[0])
+            if not self._writer.open(
+                str(self.path.absolute()), cv2.CAP_FFMPEG, fourcc, self.fps, size, self.codec.settings
+            ):
+                raise OSError(f"cannot write the video {self.path}")
+        self._pending = self._thread.submit(self._encode, picture)
+
+    def _encode(self, picture: Array) -> None:
+        if self._writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)) is False:
+            raise OSError(f"cannot write the video {self.path}")
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._writer.release()
+        if self._pending:
+            self._pending.result()

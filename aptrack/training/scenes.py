@@ -1,0 +1,259 @@
+"""Three views of one target (initial template, dynamic template, search), from clips or made from stills."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from ..boxes import Array, Box, transform
+from ..crops import window_matrix
+from ..model import ModelConfig
+from .canvas import ROUNDED, TARGET, Canvas, Pose, Subject, bend, cloud, random_linear, render
+from .corpus import Corpus, Shot, Track
+from .recipe import Recipe
+from .sensors import recolour
+
+MAX_GAP, RECENT_GAP = 200, 12  # frames from the search to the initial and the dynamic template
+REAL_PAIR_SHARE = 0.4  # of two-sensor samples, where RGB-only footage is at hand as well
+T = TypeVar("T")
+KINDS = ("clips", "stills", "cutouts", "regions")
+
+
+@dataclass
+class Scene:
+    initial: Canvas
+    dynamic: Canvas
+    search: Canvas
+    present: bool = True
+    loose: bool = False
+    thermal_only: bool = False
+
+    @property
+    def views(self) -> tuple[Canvas, Canvas, Canvas]:
+        return self.initial, self.dynamic, self.search
+
+
+class Stage:
+    """Draws scenes from a corpus."""
+
+    def __init__(self, corpus: Corpus, recipe: Recipe, config: ModelConfig) -> None:
+        if unknown := recipe.mix.keys() - set(KINDS):
+            raise ValueError(f"unknown kind {min(unknown)!r} in mix; the kinds are {', '.join(KINDS)}")
+        self.corpus, self.recipe, self.config = corpus, recipe, config
+        self.cutouts = [
+            track
+            for track in corpus.stills + corpus.clips
+            if track.shots[0].mask and track.shots[0].rgb and track.boxes[0, 2:].prod() > 40**2
+        ]
+        self.groups = defaultdict(list)
+        for track in self.cutouts:
+            self.groups[track.group].append(track)
+        self.backdrops = [shots for shots in corpus.scenes if shots[0].rgb]
+        regions = [Track(shots, np.empty(0), "", weight=len(shots) ** 0.5) for shots in corpus.scenes]
+        # A clip shows its object in many poses, so it is worth many stills.
+        cutouts = [replace(t, weight=t.weight * (25 if len(t.shots) > 1 else 1)) for t in self.cutouts]
+        tracks = dict(zip(KINDS, (corpus.clips, corpus.stills, cutouts, regions), strict=True))
+        self.pools = {real: self._pools(tracks, real) for real in (False, True)}
+        if not any(self.pools.values()):
+            raise ValueError(f"the data has none of the kinds in the recipe's mix ({', '.join(recipe.mix)})")
+
+    def _pools(self, tracks: dict[str, list[Track]], real_pairs: bool) -> dict[str, tuple[list[Track], Array]]:
+        pools = {}
+        for kind in filter(self.recipe.mix.get, KINDS):
+            if chosen := [t for t in tracks[kind] if (t.paired and kind != "cutouts") == real_pairs]:
+                weights = np.array([track.weight for track in chosen])
+                pools[kind] = chosen, weights / weights.sum()
+        return pools
+
+    def draw(self, rng: Generator, paired: bool) -> Scene:
+        real_pair = rng.random() < (REAL_PAIR_SHARE if paired else 0.07)
+        pools = self.pools[real_pair] or self.pools[not real_pair]
+        shares = np.array([self.recipe.mix[kind] for kind in pools])
+        kind = list(pools)[rng.choice(len(pools), p=shares / shares.sum())]
+        track = pools[kind][0][rng.choice(len(pools[kind][0]), p=pools[kind][1])]
+
+        subjects = [self._region(rng, track)] * 3 if kind == "regions" else self._moments(rng, track)
+        poses = self._poses(rng, subjects[0].silhouette is not None, moving=len(track.boxes) > 1)
+        present = not self.recipe.hardship or rng.random() > 0.09
+        if not present and kind == "stills" and track.group in self.groups and not track.paired:
+            kind = "cutouts"  # beside a photo's subject there is only padding
+        if not present and kind != "cutouts":  # look beside the target
+            away = rng.uniform(-3, 3, 2)
+            away[rng.integers(2)] = rng.choice([-1, 1]) * (self.config.search_factor * 0.65 + rng.uniform(0.9, 1.5))
+            poses[2] = replace(poses[2], shift=away)
+        views = [self._render(subject, pose) for subject, pose in zip(subjects, poses, strict=True)]
+        if self.recipe.hardship and subjects[0].silhouette is not None and len(track.shots) == 1 and kind != "regions":
+            for view in views[1:]:
+                if view.x is None or kind == "cutouts":
+                    bend(rng, view, rng.uniform(0, 0.016))
+
+        scene = Scene(views[0], views[1], views[2], present, track.loose, track.shots[0].rgb is None)
+        if kind == "cutouts":
+            self._transplant(rng, scene, track, poses)
+        elif self.recipe.hardship and views[0].x is None and not scene.thermal_only and rng.random() < 0.8:
+            self._extend(rng, scene, poses)
+        if self.recipe.hardship:
+            self._obstruct(rng, scene, track, subjects[2], poses[2])
+        return scene
+
+    def _render(self, subject: Subject, pose: Pose) -> Canvas:
+        return render(subject, pose, self.config.search_size, self.config.search_factor)
+
+    def _moments(self, rng: Generator, track: Track) -> list[Subject]:
+        count = len(track.shots)
+        search = int(rng.integers(count))
+        near = [int(rng.integers(max(0, search - gap), min(count, search + gap + 1))) for gap in (MAX_GAP, RECENT_GAP)]
+        subjects = {index: Subject.of(track, index) for index in {*near, search}}
+        return [subjects[index] for index in (*near, search)]
+
+    def _region(self, rng: Generator, track: Track) -> Subject:
+        """A textured patch of no particular object, so that only matching the template can find it."""
+        subject = Subject.in_box(_pick(rng, track.shots))
+        height, width = subject.picture.shape[:2]
+        size, aspect = min(height, width) * rng.uniform(0.07, 0.25), math.exp(rng.normal(0, 0.3))
+        centres = rng.uniform(0.2, 0.8, (4, 2)) * (width, height)
+        boxes = [Box.around(centre, size * aspect, size / aspect).clipped(width, height, 2) for centre in centres]
+
+        def texture(box: Box) -> float:
+            left, top, right, bottom = map(int, box.xyxy)
+            frames = (frame for frame in (subject.picture, subject.x) if frame is not None)
+            return math.prod(float(frame[top:bottom:2, left:right:2, 0].std()) for frame in frames)
+
+        return replace(subject, outline=transform(window_matrix(max(boxes, key=texture)), ROUNDED))
+
+    def _poses(self, rng: Generator, masked: bool, moving: bool) -> list[Pose]:
+        flip = np.diag([rng.choice([-1, 1]), 1])
+        linears = [flip] * 3
+        if self.recipe.hardship:
+            base = flip @ random_linear(rng, rng.normal(0, 0.3 if masked and rng.random() < 0.3 else 0.03), 0.1)
+            turn = rng.normal(0, 0.2 if masked else 0.07)
+            if masked and rng.random() < 0.15:
+                turn = rng.uniform(-math.pi, math.pi)
+            later = random_linear(rng, turn, 0.05 if moving else 0.11) @ base
+            if masked and rng.random() < 0.15:  # it turned round
+                later = later @ np.diag([-1, 1])
+            linears = [base, random_linear(rng, rng.normal(0, 0.12 if masked else 0.04), 0.04) @ later, later]
+
+        def scale(overall: float, each: float) -> Array:
+            return np.exp(rng.normal(0, overall) + rng.normal(0, each, 2))
+
+        # The dynamic template is cut from a prediction. Unless it is visibly unreliable here,
+        # the network copies its box, and errors feed back.
+        error = rng.choice([0.6, 1.2, 2.2], p=[0.35, 0.45, 0.2])
+        reach = self.config.search_factor / 2 - 0.3
+        shift = rng.uniform(-reach, reach, 2) if rng.random() < 0.55 else rng.normal(0, 0.3, 2)
+        return [
+            Pose(linears[0], np.zeros(2), np.ones(2)),
+            Pose(linears[1], rng.normal(0, 0.09 * error, 2), scale(0.12 * error, 0.1 * error)),
+            Pose(linears[2], shift, scale(0.32 if rng.random() < 0.25 else 0.14, 0.05)),
+        ]
+
+    def _backdrops(self, rng: Generator, poses: list[Pose], same: float) -> list[Canvas]:
+        """A background for each pose. With probability `same` it is one place, which the target moves across."""
+        canvases: list[Canvas] = []
+        for index, pose in enumerate(reversed(poses)):
+            if index == 0 or (index == 2 and rng.random() > same):
+                shot = _pick(rng, _pick(rng, self.backdrops) if rng.random() < 0.5 else self._photos(rng))
+                place = Subject.in_box(Shot(shot.rgb, None))
+                height, width = place.picture.shape[:2]
+                side = min(height, width) * rng.uniform(0.35, 0.9)
+                centre = side / 2 + rng.random(2) * (width - side, height - side)
+            spot = centre + (rng.normal(0, 0.08, 2) + 0.3 * pose.shift / self.config.search_factor) * side
+            spot = spot.clip(side / 2, (width - side / 2, height - side / 2))
+            box = Box.around(spot, side / self.config.search_factor, side / self.config.search_factor)
+            subject = replace(place, outline=transform(window_matrix(box), ROUNDED))
+            canvases.append(self._render(subject, Pose(np.eye(2), np.zeros(2), np.ones(2))))
+        return canvases[::-1]
+
+    def _photos(self, rng: Generator) -> list[Shot]:
+        return _pick(rng, self.cutouts).shots if self.cutouts else _pick(rng, self.backdrops)
+
+    def _extend(self, rng: Generator, scene: Scene, poses: list[Pose]) -> None:
+        """Photos are framed tightly, so most of their crop is padding. Tracked targets have surroundings."""
+        if (scene.search.inside == 0).mean() > 0.25:
+            for view, backdrop in zip(scene.views, self._backdrops(rng, poses, same=0.7), strict=True):
+                edge = cv2.blur(cv2.erode(view.inside, np.ones((9, 9), np.uint8)), (7, 7))
+                view.paste(backdrop, 255 - np.maximum(edge, view.target))
+                view.inside = backdrop.inside
+
+    def _transplant(self, rng: Generator, scene: Scene, track: Track, poses: list[Pose]) -> None:
+        """Move the target to another place, among other cut-outs, so that being pasted gives nothing away."""
+        rivals = [self._rival(rng, track) for _ in range(rng.choice([0, 1, 2, 3], p=[0.15, 0.4, 0.3, 0.15]))]
+        for view, backdrop in zip(scene.views, self._backdrops(rng, poses, same=0.4), strict=True):
+            for number, rival in enumerate(rivals):
+                if view is scene.search or rng.random() < 0.3:
+                    away = _direction(rng) * rng.uniform(0.6, 1.7)
+                    if view is scene.search and not scene.present and number == 0:
+                        away *= 0.2
+                    shift = (0.5 - view.box.centre) * self.config.search_factor + away
+                    linear = random_linear(rng, rng.normal(0, 0.2), 0.1) @ poses[2].linear
+                    layer = self._render(
+                        rival, Pose(linear, shift.clip(-1.7, 1.7), np.exp(rng.normal(0, 0.2)) * np.ones(2))
+                    )
+                    _stick(backdrop, layer, TARGET - 1 - number)
+            if scene.present or view is not scene.search:
+                _stick(backdrop, view, TARGET)
+            view.picture, view.x, view.inside, view.objects = backdrop.picture, None, backdrop.inside, backdrop.objects
+
+    def _rival(self, rng: Generator, track: Track) -> Subject:
+        """Something of the target's kind, the target itself in other colours, or anything else."""
+        draw = rng.random()
+        other = track if draw < 0.3 else _pick(rng, self.groups[track.group] if draw < 0.8 else self.cutouts)
+        subject = Subject.of(other, int(rng.integers(len(other.shots))))
+        return replace(subject, picture=recolour(rng, subject.picture) if other is track else subject.picture, x=None)
+
+    def _obstruct(self, rng: Generator, scene: Scene, track: Track, subject: Subject, pose: Pose) -> None:
+        """Put things in front of the target, in one sensor or both."""
+        for view, chance in ((scene.dynamic, 0.1), (scene.search, 0.18)):
+            if rng.random() > chance:
+                continue
+            size = self.config.search_size
+            if self.cutouts and view.x is None and not scene.thermal_only and rng.random() < 0.55:
+                rival = self._rival(rng, track if track.group in self.groups else _pick(rng, self.cutouts))
+                shift = (0.5 - view.box.centre) * self.config.search_factor + _direction(rng) * rng.uniform(0.2, 0.9)
+                layer = self._render(rival, Pose(np.eye(2), shift, np.exp(rng.normal(0, 0.25)) * np.ones(2)))
+                alpha = _soft(layer.target)
+            else:  # the surroundings grow over it, like a post or foliage
+                layer = self._render(subject, replace(pose, shift=_direction(rng) * 2.6))
+                alpha = _soft(np.minimum(_obstacle(rng, view.box, size), layer.inside))
+            sensors = rng.choice(3, p=[0.5, 0.25, 0.25]) if view.x is not None else 0
+            view.paste(layer, alpha, on_picture=sensors != 1, on_x=sensors != 2)
+            view.objects[alpha > 127] = TARGET + 1
+            hidden = (alpha[view.target > 127] > 127).sum() / max((view.target > 127).sum(), 1)
+            if view is scene.search and sensors == 0 and hidden > 0.75:
+                scene.present = False
+
+
+def _pick(rng: Generator, items: list[T]) -> T:
+    return items[rng.integers(len(items))]
+
+
+def _direction(rng: Generator) -> Array:
+    angle = rng.uniform(0, 2 * math.pi)
+    return np.array([math.cos(angle), math.sin(angle)])
+
+
+def _soft(alpha: Array) -> Array:
+    return cv2.GaussianBlur(alpha, (3, 3), 0.7)
+
+
+def _stick(backdrop: Canvas, layer: Canvas, number: int) -> None:
+    backdrop.paste(layer, _soft(layer.target))
+    backdrop.objects[layer.target > 127] = number
+
+
+def _obstacle(rng: Generator, box: Box, size: int) -> Array:
+    """255 on a bar or on ragged patches near the box."""
+    centre = (box.centre + rng.normal(0, 0.35, 2) * (box.w, box.h)) * size
+    if rng.random() < 0.5:
+        along = (_direction(rng) if rng.random() < 0.4 else np.array([rng.normal(0, 0.1), 1])) * size
+        ends = [tuple(map(int, centre + sign * along)) for sign in (-1, 1)]
+        thickness = max(1, int(rng.uniform(0.15, 1) * min(box.w, box.h) * size))
+        return cv2.line(np.zeros((size, size), np.uint8), ends[0], ends[1], (255,), thickness)
+    radius = int(box.size * size * rng.uniform(0.4, 1.3))
+    near = cv2.circle(np.zeros((size, size), np.uint8), tuple(map(int, centre)), radius, (255,), -1)
+    return near * (cloud(rng, size, int(rng.integers(8, 40))) > rng.uniform(-0.8, 0.5))
