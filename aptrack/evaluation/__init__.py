@@ -1,0 +1,1 @@
+"""Running benchmarks, and scoring them as their own toolkits do."""
