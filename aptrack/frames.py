@@ -23,6 +23,9 @@ def as_frame(name: str, frame: object, bgr: bool = False) -> Array | None:
         return as_frame(name, np.asarray(frame if native else frame.convert("RGBA" if frame.mode == "P" else "RGB")))
     if not isinstance(frame, np.ndarray | torch.Tensor):
         raise TypeError(f"{name} is a {type(frame).__name__}; pass a NumPy array, a Pillow image, a tensor or None")
+    if isinstance(frame, np.ndarray) and frame.dtype.kind not in "buif":
+        hint = "; turn raw events into a frame with events_to_frame" if frame.dtype.names else ""
+        raise TypeError(f"{name} has dtype {frame.dtype}; pass integers or floats{hint}")
 
     shape = tuple(frame.shape)
     channels_first = len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] >= MIN_SIDE
@@ -31,10 +34,7 @@ def as_frame(name: str, frame: object, bgr: bool = False) -> Array | None:
     _check_size(name, *(shape[:0:-1] if channels_first else shape[1::-1]))
 
     if isinstance(frame, torch.Tensor):
-        frame = (frame.float() if frame.dtype == torch.bfloat16 else frame).numpy(force=True)
-    if frame.dtype.kind not in "buif":
-        hint = "; turn raw events into a frame with events_to_frame" if frame.dtype.names else ""
-        raise TypeError(f"{name} has dtype {frame.dtype}; pass integers or floats{hint}")
+        return as_frame(name, (frame.float() if frame.dtype == torch.bfloat16 else frame).numpy(force=True), bgr)
     array = (
         np.ma.filled(frame.astype(np.float32), np.nan) if isinstance(frame, np.ma.MaskedArray) else np.asarray(frame)
     )

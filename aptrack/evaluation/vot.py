@@ -73,5 +73,8 @@ def _overlaps(sequence: Sequence, run: Run) -> Array:
         return np.hstack([start, stop - start])
 
     truth = sequence.boxes[run.frames]
-    # To the toolkit, no box where there is no target is a perfect match.
-    return np.where(np.isnan(run.boxes[:, 0]) & np.isnan(truth[:, 0]), 1, iou(rasterised(run.boxes), rasterised(truth)))
+    a, b = rasterised(run.boxes), rasterised(truth)
+    # To the toolkit, boxes within one row or column of pixels miss, and no box where there is no target is perfect.
+    sliver = (np.maximum(a[:, :2] + a[:, 2:], b[:, :2] + b[:, 2:]) - np.minimum(a[:, :2], b[:, :2]) <= 1).any(axis=1)
+    nothing = ~np.nan_to_num(run.boxes).any(axis=1) & ~np.nan_to_num(truth).any(axis=1)
+    return np.select([nothing, sliver], [1, 0], iou(a, b))

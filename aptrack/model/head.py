@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from .config import ModelConfig
 
+SUBCELLS = 4  # spots of the silhouette along one side of a cell
+
 
 class Prediction(NamedTuple):
     """What each cell of the search crop says, cells in row order."""
@@ -16,6 +18,7 @@ class Prediction(NamedTuple):
     boxes: Tensor  # (batch, cells, 4): x, y, w, h as fractions of the crop
     overlap: Tensor  # (batch, cells): logit of that box's expected IoU with the target
     trust: Tensor  # (batch, cells, streams): each stream's share of the evidence
+    silhouette: Tensor  # (batch, 1, 4 * grid, 4 * grid): logit that the target covers a spot
 
 
 class CentreHead(nn.Module):
@@ -31,8 +34,11 @@ class CentreHead(nn.Module):
         self.join = nn.Linear(2 * width, width)
         self.aspect = nn.Linear(1, width, bias=False)
         self.stages = nn.ModuleList(
-            nn.Sequential(nn.GroupNorm(1, width), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)) for _ in range(3)
+            nn.Sequential(nn.GroupNorm(1, width), nn.GELU(), nn.Conv2d(width, width, 3, padding=1)) for _ in range(4)
         )
+        # Dense supervision teaches where the target ends, within a patch, far sooner than four numbers a sample do.
+        self.silhouette = nn.Sequential(nn.GroupNorm(1, width), nn.GELU(), nn.Conv2d(width, SUBCELLS**2, 1))
+        self.feedback = nn.Conv2d(SUBCELLS**2, width, 1)
         self.norm = nn.LayerNorm(width)
         self.out = nn.Linear(width, 6)
         steps = (torch.arange(self.grid) + 0.5) / self.grid
@@ -49,11 +55,16 @@ class CentreHead(nn.Module):
         weighted = features * (trust * features.shape[0])
         joined = self.join(torch.cat([weighted[0], weighted[-1]], dim=-1)) + self.aspect(aspect)[:, None]
         maps = joined.transpose(1, 2).unflatten(2, (self.grid, self.grid))
-        for stage in self.stages:
+        first, *others = self.stages
+        maps = maps + first(maps)
+        silhouette = self.silhouette(maps)
+        maps = maps + self.feedback(4 * silhouette.sigmoid())
+        for stage in others:
             maps = maps + stage(maps)
         raw = self.out(F.gelu(self.norm(maps.flatten(2).transpose(1, 2)))).float()
 
         centres = self.cell_centres.float() + raw[..., 1:3] / self.grid
         sizes = (0.5 * raw[..., 3:5]).exp() / self.search_factor
         boxes = torch.cat([centres - sizes / 2, sizes], dim=-1)
-        return Prediction(raw[..., 0], boxes, raw[..., 5], trust[..., 0].permute(1, 2, 0).float())
+        shares = trust[..., 0].permute(1, 2, 0).float()
+        return Prediction(raw[..., 0], boxes, raw[..., 5], shares, F.pixel_shuffle(silhouette.float(), SUBCELLS))

@@ -22,5 +22,5 @@ class SearchGraph(nn.Module):
 
     def forward(self, search: Tensor, initial: Tensor, dynamic: Tensor, extent: Tensor) -> Tensor:
         """(batch, cells, 7): centre probability, x, y, w, h, expected overlap, and the first stream's share."""
-        centre, boxes, overlap, trust = self.model(search, initial, dynamic, extent)
+        centre, boxes, overlap, trust, _ = self.model(search, initial, dynamic, extent)
         return torch.cat([centre.sigmoid()[..., None], boxes, overlap.sigmoid()[..., None], trust[..., :1]], dim=-1)

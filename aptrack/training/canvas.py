@@ -12,8 +12,8 @@ from ..crops import CORNERS, crop, warp, window_around, window_matrix
 from .corpus import Shot, Track, read_frame, read_mask
 
 TARGET = 32  # the target's number in `Canvas.objects`
-# Between a box and its ellipse: how an object of unknown shape grows when it is turned.
-ROUNDED = np.array([[0.2, 0], [0.8, 0], [1, 0.2], [1, 0.8], [0.8, 1], [0.2, 1], [0, 0.8], [0, 0.2]])
+# What an object of unknown shape is taken to be: unlike its box, it barely grows when it is turned a little.
+ELLIPSE = 0.5 + 0.5 * np.sin(np.arange(24)[:, None] * np.pi / 12 + (0, np.pi / 2))
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Subject:
         """A box in a shot; by default the whole frame."""
         picture, *others = (read_frame(path) for path in (shot.rgb, shot.x) if path)
         box = box or Box(0, 0, picture.shape[1], picture.shape[0])
-        return cls(picture, others[0] if others else None, transform(window_matrix(box), ROUNDED))
+        return cls(picture, others[0] if others else None, transform(window_matrix(box), ELLIPSE))
 
     @classmethod
     def of(cls, track: Track, index: int) -> "Subject":
@@ -65,6 +65,7 @@ class Canvas:
     inside: Array  # 255 where the frame reaches
     target: Array  # 255 on the target
     objects: Array  # a number for each known object, nearer ones higher; what X is simulated from
+    masked: bool  # whether `target` is a true silhouette
 
     def paste(self, other: "Canvas", alpha: Array, *, on_picture: bool = True, on_x: bool = True) -> None:
         """Cover this canvas with another where `alpha` is 255."""
@@ -95,7 +96,9 @@ def render(subject: Subject, pose: Pose, size: int, factor: float) -> Canvas:
     else:
         target, objects = warp(subject.silhouette, to_frame, size), warp(subject.instances, to_frame, size) % 31
         objects[target > 127] = TARGET
-    return Canvas(crop(subject.picture, to_frame, size), x, box, inside, target, objects)
+    return Canvas(
+        crop(subject.picture, to_frame, size), x, box, inside, target, objects, subject.silhouette is not None
+    )
 
 
 def _filled(polygon: Array, size: int) -> Array:

@@ -1,4 +1,4 @@
-"""The paper's loss (equation 11), and a term that teaches the score to predict overlap."""
+"""The paper's loss (equation 11), with terms for the score and for the target's silhouette."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from ..model.head import Prediction
 from ..model.network import DYNAMIC, INITIAL
 from .samples import Batch
 
-WEIGHTS = {"focal": 1.0, "l1": 5.0, "giou": 2.0, "overlap": 1.0}
+WEIGHTS = {"focal": 1.0, "l1": 5.0, "giou": 2.0, "overlap": 1.0, "silhouette": 0.5}
 SPREAD = 0.75  # of the Gaussian around the true centre, in cells
 
 
@@ -61,9 +61,16 @@ def terms(prediction: Prediction, batch: Batch, cell_centres: Tensor) -> dict[st
         "l1": (box_weight * l1).sum(1),
         "giou": (box_weight * (1 - giou)).sum(1),
         "overlap": (peaks * overlap).sum(1),
+        "silhouette": _silhouette_loss(prediction.silhouette, batch),
         "iou": achieved.gather(1, prediction.centre.argmax(1, keepdim=True))[:, 0],
         "present": present[:, 0],
     }
+
+
+def _silhouette_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """Summed over the crop, in units of a typical target's area."""
+    truth, known = F.adaptive_avg_pool2d(batch.silhouette / 255, (logits.shape[2], logits.shape[3])).unbind(1)
+    return 12 * (known * F.binary_cross_entropy_with_logits(logits[:, 0], truth, reduction="none")).mean((1, 2))
 
 
 def corners(boxes: Tensor) -> Tensor:

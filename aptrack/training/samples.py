@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     box: Tensor  # (batch, 4), as fractions of the search crop
     present: Tensor  # (batch,)
     tight: Tensor  # (batch,): whether the box's size can be trusted
+    silhouette: Tensor  # (batch, 2, size, size), 0 to 255: where the target is, and how far that is known
 
 
 class Steps(Dataset[list[Batch]]):
@@ -56,6 +57,7 @@ class Steps(Dataset[list[Batch]]):
             torch.tensor(scene.search.box, dtype=torch.float32),
             torch.tensor(bool(scene.present and (centre > 0).all() and (centre < 1).all())),
             torch.tensor(not scene.loose),
+            torch.tensor(_silhouette(scene)),
         )
 
     def _film(self, rng: Generator, scene: Scene, streams: int) -> Array:
@@ -63,11 +65,7 @@ class Steps(Dataset[list[Batch]]):
         rgb = [view.picture for view in scene.views]
         x = [view.x for view in scene.views if view.x is not None]
         if not x and (streams == 2 or (self.recipe.hardship and not scene.thermal_only and rng.random() < 0.1)):
-            x = (
-                rgb
-                if scene.thermal_only
-                else list(map(draw_x_sensor(rng, bool(scene.initial.objects.any())), scene.views))
-            )
+            x = rgb if scene.thermal_only else list(map(draw_x_sensor(rng, scene.initial.masked), scene.views))
         if streams == 2:
             sensors = [(rgb, not scene.thermal_only), (x, False)]
         else:
@@ -84,6 +82,16 @@ class Steps(Dataset[list[Batch]]):
                 shift, scale = rng.normal(0, 2.5 if failed else 1, 2), np.exp(rng.normal(0, 0.02))
                 films[1] = [misalign(picture, shift + rng.normal(0, 0.7, 2), scale) for picture in films[1]]
         return np.array([[_finish(p, v.inside) for p, v in zip(film, scene.views, strict=True)] for film in films])
+
+
+def _silhouette(scene: Scene) -> Array:
+    """With only a box to go by, its middle is the target and its rim is unknown."""
+    target = scene.search.target * np.uint8(scene.present)
+    known = np.full_like(target, 255)
+    if not scene.search.masked:
+        left, top, right, bottom = np.round(np.multiply(scene.search.box.clipped(1, 1).xyxy, len(target))).astype(int)
+        known[top:bottom, left:right] = 0 if scene.loose else target[top:bottom, left:right] // 2
+    return np.array([target, known])
 
 
 def _finish(picture: Array, inside: Array) -> Array:

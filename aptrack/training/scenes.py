@@ -12,7 +12,7 @@ from numpy.random import Generator
 from ..boxes import Array, Box, transform
 from ..crops import window_matrix
 from ..model import ModelConfig
-from .canvas import ROUNDED, TARGET, Canvas, Pose, Subject, bend, cloud, random_linear, render
+from .canvas import ELLIPSE, TARGET, Canvas, Pose, Subject, bend, cloud, random_linear, render
 from .corpus import Corpus, Shot, Track
 from .recipe import Recipe
 from .sensors import recolour
@@ -123,33 +123,35 @@ class Stage:
             frames = (frame for frame in (subject.picture, subject.x) if frame is not None)
             return math.prod(float(frame[top:bottom:2, left:right:2, 0].std()) for frame in frames)
 
-        return replace(subject, outline=transform(window_matrix(max(boxes, key=texture)), ROUNDED))
+        return replace(subject, outline=transform(window_matrix(max(boxes, key=texture)), ELLIPSE))
 
     def _poses(self, rng: Generator, masked: bool, moving: bool) -> list[Pose]:
         flip = np.diag([rng.choice([-1, 1]), 1])
         linears = [flip] * 3
         if self.recipe.hardship:
-            base = flip @ random_linear(rng, rng.normal(0, 0.3 if masked and rng.random() < 0.3 else 0.03), 0.1)
-            turn = rng.normal(0, 0.2 if masked else 0.07)
+            base = flip @ np.diag(np.exp(rng.normal(0, 0.1, 2)))
+            turn = rng.normal(0, 0.2 if masked and rng.random() < 0.6 else 0.05)
             if masked and rng.random() < 0.15:
                 turn = rng.uniform(-math.pi, math.pi)
-            later = random_linear(rng, turn, 0.05 if moving else 0.11) @ base
+            change = random_linear(rng, turn, 0.04 if moving or not masked else 0.09)
             if masked and rng.random() < 0.15:  # it turned round
-                later = later @ np.diag([-1, 1])
-            linears = [base, random_linear(rng, rng.normal(0, 0.12 if masked else 0.04), 0.04) @ later, later]
+                change = change @ np.diag([-1, 1])
+            # Turning makes a box grow. Were it always the search that is turned, the network would expect growth.
+            first, later = (base, change @ base)[:: rng.choice([-1, 1])]
+            linears = [first, random_linear(rng, rng.normal(0, 0.08 if masked else 0.02), 0.02) @ later, later]
 
         def scale(overall: float, each: float) -> Array:
             return np.exp(rng.normal(0, overall) + rng.normal(0, each, 2))
 
-        # The dynamic template is cut from a prediction. Unless it is visibly unreliable here,
-        # the network copies its box, and errors feed back.
-        error = rng.choice([0.6, 1.2, 2.2], p=[0.35, 0.45, 0.2])
-        reach = self.config.search_factor / 2 - 0.3
-        shift = rng.uniform(-reach, reach, 2) if rng.random() < 0.55 else rng.normal(0, 0.3, 2)
+        # A tracker cuts both the dynamic template and the search window from its own box, so they share its error.
+        # Unless they do here, the network takes their agreement for evidence, and errors feed back.
+        drift, error = scale(0.21, 0.13), rng.choice([0.5, 1, 2], p=[0.4, 0.4, 0.2])
+        reach = self.config.search_factor / 2 - 0.4
+        shift = rng.uniform(-reach, reach, 2) if rng.random() < 0.45 else rng.normal(0, 0.3, 2)
         return [
             Pose(linears[0], np.zeros(2), np.ones(2)),
-            Pose(linears[1], rng.normal(0, 0.09 * error, 2), scale(0.12 * error, 0.1 * error)),
-            Pose(linears[2], shift, scale(0.32 if rng.random() < 0.25 else 0.14, 0.05)),
+            Pose(linears[1], rng.normal(0, 0.1 * error, 2), drift * scale(0.07 * error, 0.05 * error)),
+            Pose(linears[2], shift, drift * scale(0.25 if rng.random() < 0.25 else 0.08, 0.05)),
         ]
 
     def _backdrops(self, rng: Generator, poses: list[Pose], same: float) -> list[Canvas]:
@@ -165,7 +167,7 @@ class Stage:
             spot = centre + (rng.normal(0, 0.08, 2) + 0.3 * pose.shift / self.config.search_factor) * side
             spot = spot.clip(side / 2, (width - side / 2, height - side / 2))
             box = Box.around(spot, side / self.config.search_factor, side / self.config.search_factor)
-            subject = replace(place, outline=transform(window_matrix(box), ROUNDED))
+            subject = replace(place, outline=transform(window_matrix(box), ELLIPSE))
             canvases.append(self._render(subject, Pose(np.eye(2), np.zeros(2), np.ones(2))))
         return canvases[::-1]
 
@@ -224,7 +226,7 @@ class Stage:
             view.paste(layer, alpha, on_picture=sensors != 1, on_x=sensors != 2)
             view.objects[alpha > 127] = TARGET + 1
             hidden = (alpha[view.target > 127] > 127).sum() / max((view.target > 127).sum(), 1)
-            if view is scene.search and sensors == 0 and hidden > 0.75:
+            if view is scene.search and sensors == 0 and hidden > 0.7:
                 scene.present = False
 
 

@@ -1,0 +1,70 @@
+"""Track with the files that `aptrack export` writes, and only onnxruntime, NumPy and OpenCV.
+
+    python exported_onnx.py EXPORT_DIR rgb.mp4 x.mp4 X Y W H
+
+This is the least that a host in another language must do. It takes 8-bit video from aligned sensors, and leaves out
+what the package adds: raw readings, failed sensors and re-detection.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+
+folder, videos = Path(sys.argv[1]), [cv2.VideoCapture(name) for name in sys.argv[2:4]]
+contract = json.loads((folder / "contract.json").read_text())
+template_graph, search_graph = (onnxruntime.InferenceSession(folder / f"{n}.onnx") for n in ("template", "search"))
+SIZE, MARGIN = contract["search_size"], (contract["search_size"] - contract["template_size"]) // 2
+
+
+def pairs():
+    while all((reads := [video.read() for video in videos])[n][0] for n in (0, 1)):
+        yield [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for _, frame in reads]
+
+
+def window_size(size):
+    aspect = size[0] / size[1]
+    squeeze = np.sqrt(aspect / np.clip(aspect, 1 / contract["max_aspect"], contract["max_aspect"]))
+    return contract["search_factor"] * np.sqrt(size.prod()) * np.array([squeeze, 1 / squeeze])
+
+
+def crop(frame, centre, size):
+    window = window_size(size)
+    corner, scale = centre - window / 2, window / SIZE
+    matrix = np.column_stack([np.diag(scale), corner + scale / 2 - 0.5])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    picture = cv2.warpAffine(frame, matrix, (SIZE, SIZE), flags=flags)
+    inside = cv2.warpAffine(np.ones(frame.shape[:2], np.uint8), matrix, (SIZE, SIZE), flags=flags) > 0
+    (low, high), (dark, bright) = np.percentile(picture[inside], [1, 99]), contract["levels"]
+    picture = ((picture - low) * (bright - dark) / max(high - low, 1) + dark).clip(0, 255)
+    return np.where(inside[..., None], picture, contract["padding"]).astype(np.uint8)
+
+
+def extent_of(size):
+    return (size / window_size(size)).astype(np.float32)[None]
+
+
+def remember(pair, centre, size, slot):
+    templates = np.stack([crop(frame, centre, size)[MARGIN:-MARGIN, MARGIN:-MARGIN] for frame in pair])
+    inputs = {"templates": templates, "extent": extent_of(size).repeat(2, 0), "slot": np.full(2, slot, np.int64)}
+    return template_graph.run(None, inputs)[0][:, None]
+
+
+frames, box = pairs(), np.array(sys.argv[4:8], float)
+first, centre, size = next(frames), box[:2] + box[2:] / 2, box[2:]
+state = {"initial": remember(first, centre, size, 0), "dynamic": remember(first, centre, size, 1)}
+state["extent"] = extent_of(size)
+for index, pair in enumerate(frames, 1):
+    search = np.stack([crop(frame, centre, size) for frame in pair])[:, None]
+    cells = search_graph.run(None, state | {"search": search})[0][0]
+    moves = cells[:, 1:3] + cells[:, 3:5] / 2 - 0.5
+    peak = np.argmax(cells[:, 0] * (0.1 + np.exp(-np.square(moves).sum(axis=1) / 0.08)))
+    score = cells[peak, 5]
+    if score > 0.3:
+        centre, size = centre + moves[peak] * window_size(size), (size + cells[peak, 3:5] * window_size(size)) / 2
+    if index % 5 == 0 and score > 0.65:
+        state["dynamic"] = remember(pair, centre, size, 1)
+    print(",".join(f"{value:.2f}" for value in (*(centre - size / 2), *size, score)))

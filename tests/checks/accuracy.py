@@ -1,0 +1,154 @@
+"""The accuracy figures in docs/weights.md, from a folder of labelled clips.
+
+python accuracy.py CLIPS [SECTION ...] [--weights FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from aptrack import Tracker
+from aptrack.boxes import iou
+from aptrack.datasets import read_dataset
+from aptrack.events import render_polarity
+
+rng = np.random.default_rng(0)
+
+
+def run(clip, change=lambda frames, clip: frames, **options):
+    """Each visible frame's IoU and score, and the share of template updates taken."""
+    tracker = Tracker(arguments.weights, threads=arguments.threads, **options)
+    frames = iter(change(clip.read(range(len(clip))), clip))
+    tracker.init(*next(frames), clip.boxes[0])
+    rows = np.array([[*clip.boxes[0], 1]] + [[*(r := tracker.track(*pair)).box, r.score] for pair in frames])
+    return iou(rows[:, :4], clip.boxes), rows[:, 4], tracker.template_updates / ((len(clip) - 1) // 5)
+
+
+def show(label, clips, *change, **options):
+    runs = [run(clip, *change, **options) for clip in clips]
+    aucs = [100 * (r[0][c.visible, None] > np.linspace(0, 1, 21)).mean() for r, c in zip(runs, clips, strict=True)]
+    print(f"{label:44} {np.mean(aucs):5.1f}   {' '.join(f'{auc:.1f}' for auc in aucs)}", flush=True)
+    return runs
+
+
+def show_groups(label, **options):
+    groups = {"RGB": rgb_only, "paired": paired, "X only": x_only}
+    return [r for name, clips in groups.items() for r in show(f"{name}, {label}", clips, **options)]
+
+
+def each(function):
+    return lambda frames, clip: (function(*pair) for pair in frames)
+
+
+def default():
+    overlaps, scores, updates = zip(*show_groups("default"), strict=True)
+    confident = np.concatenate(overlaps)[np.concatenate(scores) > 0.65]
+    print(f"above 0.65, IoU over 0.5: {(confident > 0.5).mean():.1%}; updates taken: {np.mean(updates):.1%}")
+
+
+def torch():
+    show_groups("fp32 PyTorch", backend="torch")
+
+
+def updates():
+    show_groups("never updating", update_interval=0)
+
+
+def plain():
+    show_groups("redetect=False", redetect=False)
+
+
+def bgr():
+    show("RGB, passed as BGR", rgb_only, each(lambda rgb, x: (rgb[..., ::-1], None)))
+
+
+def sensors():
+    def blackout(sensor):
+        def change(frames, clip):
+            for index, pair in enumerate(frames):
+                dark = len(clip) // 3 <= index < 2 * len(clip) // 3
+                yield [frame * (not dark or which != sensor) for which, frame in enumerate(pair)]
+
+        return change
+
+    show("paired, RGB alone", paired, each(lambda rgb, x: (rgb, None)))
+    show("paired, X black for the middle third", paired, blackout(1))
+    show("paired, X alone", paired, each(lambda rgb, x: (None, x)))
+    show("paired, RGB black for the middle third", paired, blackout(0))
+
+
+def formats():
+    def radiometric(x):
+        values = (7000 + x[..., 0] * (2000 / 255)).astype(np.uint16)
+        values[7::37, 5::29], values[19::41, 11::31] = 65535, 0
+        return values
+
+    thermal = [clip for clip in paired + x_only if clip.name.startswith("thermal")]
+    depth = [clip for clip in paired if clip.name.startswith("depth")]
+    for label, clips, convert in (
+        ("thermal, 8-bit", thermal, lambda x: x),
+        ("thermal, 7000 to 9000 with stuck pixels", thermal, radiometric),
+        ("thermal, -20 to 30 degrees", thermal, lambda x: x[..., 0] * np.float32(50 / 255) - 20),
+        ("thermal, 0 to 1", thermal, lambda x: x / np.float32(255)),
+        ("depth, millimetres", depth, lambda x: x),
+        ("depth, metres with NaN", depth, lambda x: np.where(x > 0, x / 1000, np.nan)),
+        ("depth, metres with inf", depth, lambda x: np.where(x > 0, x / 1000, np.inf)),
+    ):
+        show(label, clips, each(lambda rgb, x, convert=convert: (rgb, convert(x))))
+
+
+def events():
+    def night(with_events):
+        def change(frames, clip):
+            before = None
+            for rgb, _ in frames:
+                now = np.log(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) + np.float32(12))
+                step = now - (np.roll(now, 1, axis=1) if before is None else before)
+                dark = (0.02 * rgb + 2 * rng.standard_normal(rgb.shape, np.float32)).clip(0, 255).astype(np.uint8)
+                yield dark, render_polarity(np.sign(step).astype(np.int8) * (abs(step) > 0.2)) if with_events else None
+                before = now
+
+        return change
+
+    show("RGB at 2% with noise", rgb_only, night(False))
+    show("RGB at 2% with noise, simulated events", rgb_only, night(True))
+
+
+def recovery():
+    """Ten frames of tracking, ten of black, then the footage rolled by half its width or height."""
+    tracker, delays, flagged = Tracker(arguments.weights, threads=arguments.threads), [], []
+    for clip in rgb_only + paired + x_only:
+        frames = list(clip.read(range(len(clip))))
+        for start, axis in ((0, 1), (len(clip) // 2, 0)):
+            start = next(n for n in range(start, -1, -1) if clip.visible[n : n + 40].all())
+            tracker.init(*frames[start], clip.boxes[start])
+            shift, found = clip.frame_size[1 - axis] // 2, np.inf
+            for step, pair in enumerate(frames[start + 1 : start + 40], 1):
+                given = [f if f is None or step < 10 else np.roll(f, shift, axis) * (step >= 20) for f in pair]
+                result, truth = tracker.track(*given), clip.boxes[start + step].copy()
+                truth[1 - axis] = (truth[1 - axis] + truth[3 - axis] / 2 + shift) % (2 * shift) - truth[3 - axis] / 2
+                if 10 <= step < 20:
+                    flagged.append(result.lost)
+                if step >= 20 and not result.lost and iou(result.box, truth) > 0.5:
+                    found = step - 19
+                    break
+            delays.append(found)
+    print(f"lost on {np.mean(flagged):.0%} of black frames; frames to find it again: {delays}")
+    print(f"found within 20 frames in {np.isfinite(delays).sum()} of {len(delays)} trials")
+
+
+SECTIONS = {f.__name__: f for f in (default, torch, updates, plain, bgr, sensors, formats, events, recovery)}
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("clips", type=Path)
+parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+parser.add_argument("--weights")
+parser.add_argument("--threads", type=int)
+arguments = parser.parse_args()
+everything = read_dataset(arguments.clips, "clips")
+rgb_only, x_only = [clip for clip in everything if not clip.x], [clip for clip in everything if not clip.rgb]
+paired = [clip for clip in everything if clip.rgb and clip.x]
+loaded = Tracker(arguments.weights, threads=arguments.threads)  # so that each clip's tracker shares it
+for section in arguments.sections:
+    SECTIONS[section]()
