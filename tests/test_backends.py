@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import boxes_of, command, follow, overlaps, run_python, write_images
+from helpers import boxes_of, command, follow, overlaps, run_python, write_video
 
 from aptrack import Tracker, track_many
 from aptrack.checkpoints import load_model, save_model
@@ -53,11 +53,11 @@ def test_the_fp32_export_matches_torch_across_template_updates(exported, loaded,
 def test_the_export_tracks_without_aptrack_or_torch(exported, frames, scene, tmp_path):
     assert json.loads((exported / "contract.json").read_text())["precision"] == "fp32"
     for name, images in zip(("rgb", "x"), zip(*frames(21), strict=True), strict=True):
-        write_images(tmp_path / name, images)
+        write_video(tmp_path / f"{name}.mkv", images)
     script = (
         "import sys, runpy; sys.modules.update(torch=None, aptrack=None); sys.argv.pop(0); runpy.run_path(sys.argv[0])"
     )
-    sources = tmp_path / "rgb" / "%d.png", tmp_path / "x" / "%d.png"
+    sources = tmp_path / "rgb.mkv", tmp_path / "x.mkv"
     output = run_python("-c", script, EXAMPLES / "exported_onnx.py", exported, *sources, *scene.box(0))
     boxes = np.loadtxt(output.splitlines(), delimiter=",")
     assert boxes[:, :4] == pytest.approx(np.array([scene.box(index) for index in range(1, 21)]), abs=8)
@@ -100,7 +100,7 @@ def test_threads_limits_our_work_and_not_the_hosts(frames, scene):
     tracker = Tracker(device="cpu", backend="torch", threads=hosts + 1)
     tracker._backend.model.head.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
     follow(tracker, frames(2), scene.box(0))
-    assert seen == [hosts + 1]
+    assert set(seen) == {hosts + 1}
     with ThreadPoolExecutor(1) as new_thread:
         assert torch.get_num_threads() == new_thread.submit(torch.get_num_threads).result() == hosts
 

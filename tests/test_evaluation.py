@@ -54,7 +54,7 @@ def test_labels_read_the_same_however_they_were_saved(tmp_path, seed):
     boxes = rng.uniform(-5, 500, (5, 4)).round(2)
     boxes[rng.integers(5)] = np.nan
     separator, ending = rng.choice([",", ", ", "\t", " ", "  ", ";"]), rng.choice(["\n", "\r\n", " \n"])
-    text = ending.join(separator.join(map(str, box)) for box in boxes) + ending * rng.integers(4)
+    text = ending.join(separator.join(map(str, box)) for box in boxes) + str(ending) * int(rng.integers(4))
     (tmp_path / "labels.txt").write_bytes(text.encode(rng.choice(["utf-8", "utf-8-sig"])))
     np.testing.assert_array_equal(read_boxes(tmp_path / "labels.txt"), boxes)
 

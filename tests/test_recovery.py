@@ -76,12 +76,12 @@ def test_while_lost_the_box_and_template_stay_put(tracker, frames, scene, gone):
 def test_a_target_that_returns_elsewhere_is_found(loaded, frames, scene, redetect):
     tracker = Tracker(device="cpu", redetect=redetect)
     follow(tracker, frames(7), scene.box(0))
-    moved = [np.roll(frame, (200, 320), (0, 1)) for frame in frames(7)[-1]]
+    moved = [np.roll(frame, (100, 320), (0, 1)) for frame in frames(7)[-1]]
     searches, search = [], tracker._backend.search
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tracker._backend, "search", lambda queries: searches.append(len(queries)) or search(queries))
         results = [tracker.track(*moved) for _ in range(20)]
-    assert (iou(results[-1].box, np.add(scene.box(6), (320, 200, 0, 0))) > 0.6) == redetect
+    assert (iou(results[-1].box, np.add(scene.box(6), (320, 100, 0, 0))) > 0.6) == redetect
     assert max(searches) == 1 + redetect
 
 

@@ -1,6 +1,9 @@
 """Writing the video that shows a run."""
 
+import os
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,12 +41,15 @@ class VideoWriter:
         if self._pending:
             self._pending.result()
         else:
-            fourcc, size = cv2.VideoWriter.fourcc(*self.codec.fourcc), (picture.shape[1], picture.shape[0])
-            if not self._writer.open(
-                str(self.path.absolute()), cv2.CAP_FFMPEG, fourcc, self.fps, size, self.codec.settings
-            ):
-                raise OSError(f"cannot write the video {self.path}")
+            self._open((picture.shape[1], picture.shape[0]))
         self._pending = self._thread.submit(self._encode, picture)
+
+    def _open(self, size: tuple[int, int]) -> None:
+        fourcc = cv2.VideoWriter.fourcc(*self.codec.fourcc)
+        with _stderr_muted():  # for every WebM file, OpenCV prints that the codec is unsupported, and then uses it
+            self._writer.open(str(self.path.absolute()), cv2.CAP_FFMPEG, fourcc, self.fps, size, self.codec.settings)
+        if not self._writer.isOpened():
+            raise OSError(f"cannot write the video {self.path}")
 
     def _encode(self, picture: Array) -> None:
         if self._writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)) is False:
@@ -54,3 +60,15 @@ class VideoWriter:
         self._writer.release()
         if self._pending:
             self._pending.result()
+
+
+@contextmanager
+def _stderr_muted() -> Iterator[None]:
+    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+        os.close(nowhere)

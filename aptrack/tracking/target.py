@@ -20,6 +20,7 @@ LOST_BELOW, FOUND_ABOVE = 0.3, 0.42  # scores
 SIZE_RATE = 0.7  # how much of a predicted change of size is taken, at a score of 1
 MOMENTUM = 0.5  # how much of the recent velocity moves the next search window
 USELESS_SHARE = 0.2
+CAL_SIZE, CAL_POS = 1.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Target:
         self.streams = (Stream(), Stream())
         views, _, live = self._inspect(rig, frames)
         self._cut_templates(views, live or list(views), INITIAL, DYNAMIC)
+        self.bias = self._measure_bias(views, live or list(views))
 
     @property
     def reported_box(self) -> Box:
@@ -72,13 +74,7 @@ class Target:
         places = [Box.around(self.box.centre + MOMENTUM * self.velocity, self.box.w, self.box.h)] if used else []
         if used and self.recovery and (place := self.recovery.next_place()):
             places.append(place)
-        # A sensor that has never seen the target borrows the other's templates.
-        streams = [self.streams[sensor if self.streams[sensor].initial is not None else 1 - sensor] for sensor in used]
-        initial, dynamic = [stream.initial for stream in streams], [stream.dynamic for stream in streams]
-        queries = [
-            Query([self._crop(views[s], place) for s in used], initial, dynamic, self.extent) for place in places
-        ]
-        return Plan(rig, views, regions, live, used, places, queries)
+        return Plan(rig, views, regions, live, used, places, [self._query(views, used, place) for place in places])
 
     def advance(self, plan: Plan, cells: list[Array]) -> None:
         """Take in the network's answer to each of the plan's queries."""
@@ -90,7 +86,7 @@ class Target:
             self._lose()
             return
 
-        sighting = best_peak(cells[0], self._window(plan.places[0]))
+        sighting = self._sighting(cells[0], plan.places[0])
         lost = sighting.score < (FOUND_ABOVE if self.recovery else LOST_BELOW)
         if self.recovery:
             sighting, lost = self._recover(self.recovery, plan, cells, sighting, lost)
@@ -116,7 +112,7 @@ class Target:
             if lost and first and last:
                 recovery.correlate(sensor, plan.views[sensor], first, last)
         else:
-            far = best_peak(cells[1], self._window(plan.places[1]), centred=recovery.lead is not None)
+            far = self._sighting(cells[1], plan.places[1], centred=recovery.lead is not None)
             if recovery.consider(plan.places[1], far) and far.score > near.score:
                 return far, False
         return near, lost
@@ -160,13 +156,39 @@ class Target:
                 stream.initial, stream.first_snapshot = next(memories), stream.last_snapshot
             stream.dynamic = next(memories)
 
+    def _measure_bias(self, views: dict[int, View], sensors: list[int]) -> Array:
+        """How the network's idea of the target differs from the user's box: shift and log scale.
+
+        It may see a head where the user drew a face. Left alone, that error feeds back through the window and grows.
+        """
+        shifts = np.array([(1, 1), (-1, -1)]) * 0.08 * (self.box.w, self.box.h)  # to average over patch positions
+        places = [Box.around(self.box.centre + shift, self.box.w, self.box.h) for shift in shifts]
+        answers = self.backend.search([self._query(views, sensors, place) for place in places])
+        seen = Box(*np.mean([best_peak(c, self._window(p)).box for c, p in zip(answers, places, strict=True)], axis=0))
+        shift, scale = (self.box.centre - seen.centre) / self.box[2:], np.log(np.divide(self.box[2:], seen[2:]))
+        return np.concatenate([CAL_POS * shift.clip(-0.2, 0.2), CAL_SIZE * scale.clip(-0.4, 0.4)])
+
+    def _sighting(self, cells: Array, place: Box, centred: bool = True) -> Sighting:
+        seen = best_peak(cells, self._window(place), centred)
+        sides = np.exp(self.bias[2:]) * seen.box[2:]
+        return seen._replace(box=Box.around(seen.box.centre + self.bias[:2] * sides, *sides))
+
+    def _query(self, views: dict[int, View], sensors: list[int], place: Box) -> Query:
+        # A sensor that has never seen the target borrows the other's templates.
+        streams = [
+            self.streams[sensor if self.streams[sensor].initial is not None else 1 - sensor] for sensor in sensors
+        ]
+        crops = [self._crop(views[sensor], place) for sensor in sensors]
+        return Query(crops, [stream.initial for stream in streams], [stream.dynamic for stream in streams], self.extent)
+
     def _inspect(self, rig: Rig, frames: list[Array | None]) -> tuple[dict[int, View], dict[int, Region], list[int]]:
         views = {sensor: View(frame, rig.to_sensor(sensor)) for sensor, frame in enumerate(frames) if frame is not None}
         regions = {sensor: view.sparse(self._window(self.box)) for sensor, view in views.items()}
         return views, regions, [sensor for sensor, view in views.items() if not view.is_blank(regions[sensor])]
 
     def _window(self, box: Box) -> Box:
-        return window_around(box, self.backend.config.search_factor)
+        # Snapped to quarter pixels, so that rounding noise (from batching, say) does not grow from frame to frame.
+        return Box(*(round(4 * value) / 4 for value in window_around(box, self.backend.config.search_factor)))
 
     def _crop(self, view: View, box: Box) -> Array:
         return view.crop(self._window(box), self.backend.config.search_size)
