@@ -121,6 +121,8 @@ def locate(source: str | os.PathLike[str], filename: str, revision: str | None) 
 
     try:
         cached = try_to_load_from_cache(source, filename, revision=revision)
+        if cached is not None and not isinstance(cached, str) and filename == CARD:
+            raise FileNotFoundError(filename)  # known to be absent, and not worth a connection at every start
         return Path(cached if isinstance(cached, str) else hf_hub_download(source, filename, revision=revision))
     except Exception as error:  # the Hub client raises its own errors and its HTTP library's
         raise CheckpointError(

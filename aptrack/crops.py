@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .boxes import Array, Box, transform
 
@@ -57,7 +58,7 @@ def stretch(values: Array) -> Array:
     Pixels with no reading (NaN, infinite, or 0 on a scale with no negative side) come out black.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        values = np.ascontiguousarray(values, np.uint8 if values.dtype == np.uint8 else np.float32)
+        values = packed(values, np.uint8 if values.dtype == np.uint8 else np.float32)
         low, high = levels(values)
         gain = (BRIGHT - DARK) / (high - low)
         if values.dtype == np.uint8:
@@ -65,6 +66,14 @@ def stretch(values: Array) -> Array:
         else:
             picture = _quantise((values - low) * gain)
     return picture if values.shape[2] == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+
+
+def packed(values: Array, dtype: DTypeLike) -> Array:
+    """A contiguous copy. NumPy is several times faster at strided colour when it goes one channel at a time."""
+    copy = np.empty(values.shape, dtype)
+    for channel in range(values.shape[2]):
+        copy[..., channel] = values[..., channel]
+    return copy
 
 
 def levels(values: Array) -> tuple[float, float]:

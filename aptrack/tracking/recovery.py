@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from ..boxes import Array, Box, iou, transform
-from ..crops import stretch
+from ..crops import packed, stretch
 from .peaks import Sighting
 from .views import View
 
@@ -35,7 +35,7 @@ class Snapshot(NamedTuple):
         box = view.locate(box)
         step = step or max(math.ceil(max(view.frame.shape) / THUMBNAIL_SIDE), int(box.size / THUMBNAIL_TARGET))
         step = min(step, min(view.frame.shape[:2]) // 4) or 1
-        return cls(view.frame[::step, ::step].copy(), step, Box(*np.divide(box, step)))
+        return cls(packed(view.frame[::step, ::step], view.frame.dtype), step, Box(*np.divide(box, step)))
 
     def picture(self) -> Array:
         return cv2.blur(cv2.cvtColor(stretch(self.thumbnail), cv2.COLOR_RGB2GRAY), (2, 2))

@@ -48,7 +48,7 @@ class Target:
         self.box = Box.around(box.centre, max(box.w, MIN_SIDE), max(box.h, MIN_SIDE))
         self.shrink = (box.w / self.box.w, box.h / self.box.h)
         self.extent = self._extent()
-        self.velocity = np.zeros(2)
+        self.velocity, self.usual_size = np.zeros(2), np.array(self.box[2:])
         self.score, self.frames, self.updates = 1.0, 0, 0
         self.recovery: Recovery | None = None
         self.lost = False
@@ -71,7 +71,8 @@ class Target:
             if len(frozen) == 1 and self.streams[1 - frozen[0]].share > USELESS_SHARE:
                 used = [1 - frozen[0]]
 
-        places = [Box.around(self.box.centre + MOMENTUM * self.velocity, self.box.w, self.box.h)] if used else []
+        expected = Box.around(self.box.centre + MOMENTUM * self.velocity, self.box.w, self.box.h)
+        places = [self.recovery.box if self.recovery else expected] if used else []
         if used and self.recovery and (place := self.recovery.next_place()):
             places.append(place)
         return Plan(rig, views, regions, live, used, places, [self._query(views, used, place) for place in places])
@@ -122,13 +123,17 @@ class Target:
         if self.recovery:
             self.recovery.frames += 1
         elif self.options.redetect:
-            self.recovery = Recovery(self.box, self.rig.bounds, self._window(self.box))
+            # The box shrinks as a target slips out of sight, but the target will come back whole.
+            whole = Box.around(self.box.centre, *self.usual_size)
+            self.recovery = Recovery(whole, self.rig.bounds, self._window(whole))
 
     def _move(self, sighting: Sighting) -> None:
-        before, seen = self.box, sighting.box
+        before, seen = self.recovery.box if self.recovery else self.box, sighting.box
         rate = SIZE_RATE * sighting.score
         width, height = before.w * (seen.w / before.w) ** rate, before.h * (seen.h / before.h) ** rate
         self.box = Box.around(seen.centre, width, height).clipped(*self.rig.bounds, MIN_SIDE)
+        if not self._at_edge():
+            self.usual_size += 0.1 * sighting.score * (self.box[2:] - self.usual_size)
         if not self.lost:
             self.velocity = 0.5 * self.velocity + 0.5 * (self.box.centre - before.centre)
 
@@ -151,7 +156,8 @@ class Target:
         memories = iter(self.backend.remember(templates, extents, np.array(slots * len(sensors), np.int64)))
         for sensor in sensors:
             stream = self.streams[sensor]
-            stream.last_snapshot = Snapshot.of(views[sensor], self.box) if self.options.redetect else None
+            if self.options.redetect and (INITIAL in slots or not self._at_edge()):
+                stream.last_snapshot = Snapshot.of(views[sensor], self.box)
             if INITIAL in slots:
                 stream.initial, stream.first_snapshot = next(memories), stream.last_snapshot
             stream.dynamic = next(memories)
@@ -185,6 +191,9 @@ class Target:
         views = {sensor: View(frame, rig.to_sensor(sensor)) for sensor, frame in enumerate(frames) if frame is not None}
         regions = {sensor: view.sparse(self._window(self.box)) for sensor, view in views.items()}
         return views, regions, [sensor for sensor, view in views.items() if not view.is_blank(regions[sensor])]
+
+    def _at_edge(self) -> bool:
+        return min(*self.box[:2], *np.subtract(self.rig.bounds, self.box.xyxy[2:])) < 1
 
     def _window(self, box: Box) -> Box:
         # Snapped to quarter pixels, so that rounding noise (from batching, say) does not grow from frame to frame.

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import json
+import shutil
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from .scenes import Stage
 from .state import load_state, read_progress, save_state
 
 SAVE_EVERY_SECONDS = 60
+UNPACKED = ".unpacked-videos"
 RESCHEDULABLE = {"steps", "decay_from"}  # a run can be lengthened or cut short
 
 
@@ -43,7 +45,7 @@ def train(recipe: Recipe, data: list[str], out: Path, process: Process, workers:
 
     if process.rank:  # the first process unpacks the videos for all
         process.wait_for_all()
-    corpus = read_corpus(data, recipe, out / "frames")
+    corpus = read_corpus(data, recipe, out / UNPACKED)
     if not process.rank:
         process.wait_for_all()
         write_text(log, "".join(log.read_text().splitlines(keepends=True)[:start]) if start and log.exists() else "")
@@ -80,6 +82,7 @@ def train(recipe: Recipe, data: list[str], out: Path, process: Process, workers:
         save_model(merge_lora(model), out, card)
         if lora_rank:
             save_model(model, out / "adapter", card, lora_rank)
+        shutil.rmtree(out / UNPACKED, ignore_errors=True)  # or publishing the folder would publish the footage
 
 
 def _starting_model(recipe: Recipe) -> tuple[APTrack, int]:
