@@ -159,8 +159,8 @@ def _advance(jobs: list[tuple[Target, Plan]]) -> list[Result]:
     batches = defaultdict(list)
     for target, plan in jobs:
         if plan.queries:
-            batches[target.backend, len(plan.used)].extend(plan.queries)
+            batches[target.backend, len(plan.seen.used)].extend(plan.queries)
     answers = {key: iter(key[0].search(queries)) for key, queries in batches.items()}
     for target, plan in jobs:
-        target.advance(plan, [next(answers[target.backend, len(plan.used)]) for _ in plan.queries])
+        target.advance(plan, [next(answers[target.backend, len(plan.seen.used)]) for _ in plan.queries])
     return [Result(target.reported_box, target.score, target.lost) for target, _ in jobs]

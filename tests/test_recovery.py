@@ -27,9 +27,9 @@ def test_a_failed_sensor_neither_loses_the_target_nor_spoils_its_template(tracke
     for pair in pairs[27:]:  # the failed sensor comes back, alone
         pair[1 - sensor] = None
     results = follow(tracker, pairs[:11], scene.box(0))
-    template = tracker._target.streams[sensor].dynamic
+    template = tracker._target.streams.each[sensor].dynamic
     results += [tracker.track(*pair) for pair in pairs[11:27]]
-    assert tracker._target.streams[sensor].dynamic is template
+    assert tracker._target.streams.each[sensor].dynamic is template
     results += [tracker.track(*pair) for pair in pairs[27:]]
     assert not any(result.lost for result in results)
     assert overlaps(results, scene)[-12:].min() > 0.65

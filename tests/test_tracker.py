@@ -47,7 +47,7 @@ def test_a_result_is_frozen_and_plain(tracker, frames, scene):
 def test_only_the_dynamic_template_is_replaced_and_only_on_schedule(loaded, frames, scene, options, updates):
     tracker = Tracker(device="cpu", **options)
     tracker.init(*frames(1)[0], scene.box(0))
-    stream = tracker._target.streams[0]
+    stream = tracker._target.streams.each[0]
     initial, dynamic = stream.initial.copy(), stream.dynamic.copy()
     for pair in frames(11)[1:]:
         tracker.track(*pair)

@@ -117,18 +117,22 @@ def events():
 
 
 def recovery():
-    """Ten frames of tracking, ten of black, then the footage rolled by half its width or height."""
+    """Ten frames of tracking and ten of black; then the target returns half the frame's width or height away."""
     tracker, delays, flagged = Tracker(arguments.weights, threads=arguments.threads), [], []
     for clip in rgb_only + paired + x_only:
         frames = list(clip.read(range(len(clip))))
-        for start, axis in ((0, 1), (len(clip) // 2, 0)):
-            start = next(n for n in range(start, -1, -1) if clip.visible[n : n + 40].all())
-            tracker.init(*frames[start], clip.boxes[start])
-            shift, found = clip.frame_size[1 - axis] // 2, np.inf
-            for step, pair in enumerate(frames[start + 1 : start + 40], 1):
-                given = [f if f is None or step < 10 else np.roll(f, shift, axis) * (step >= 20) for f in pair]
-                result, truth = tracker.track(*given), clip.boxes[start + step].copy()
-                truth[1 - axis] = (truth[1 - axis] + truth[3 - axis] / 2 + shift) % (2 * shift) - truth[3 - axis] / 2
+        for start, axis in ((0, 0), (len(clip) // 2, 1)):
+            start, found = next(n for n in range(start, -1, -1) if clip.visible[n : n + 40].all()), np.inf
+            for step, pair in enumerate(frames[start : start + 40]):
+                # Rolled so that the target leaves at a quarter of the frame and returns at three quarters.
+                truth, anchor = clip.boxes[start + step].copy(), clip.boxes[start + (9 if step < 20 else 20)]
+                goal = clip.frame_size[axis] * (0.25 if step < 20 else 0.75)
+                truth[axis] += (shift := round(goal - anchor[axis] - anchor[axis + 2] / 2))
+                given = [f if f is None else np.roll(f, shift, 1 - axis) * (not 10 <= step < 20) for f in pair]
+                if step == 0:
+                    tracker.init(*given, truth)
+                    continue
+                result = tracker.track(*given)
                 if 10 <= step < 20:
                     flagged.append(result.lost)
                 if step >= 20 and not result.lost and iou(result.box, truth) > 0.5:
