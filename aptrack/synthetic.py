@@ -24,7 +24,7 @@ class SyntheticScene:
             rock = rng.uniform(0, (WIDTH, HEIGHT)).tolist(), rng.uniform(10, 50, 2).tolist(), rng.uniform(0, 180)
             cv2.ellipse(self._rgb, rock, (rng.uniform(50, 170) + rng.normal(0, 12, 3)).tolist(), -1, cv2.LINE_AA)
             cv2.ellipse(self._heat, rock, (rng.uniform(55, 150),), -1)
-        self._smoke = _cloud(rng, 7)
+        self._smoke = np.pad(_cloud(rng, 7), ((0, 0), (0, WIDTH)), "symmetric")  # so that it drifts without a seam
         self._noise = rng.standard_normal((HEIGHT + 16, WIDTH), np.float32)
 
     def box(self, index: int) -> Box:
@@ -39,12 +39,12 @@ class SyntheticScene:
         _draw_rover(rgb, heat, self.box(index), (215, 60, 40))
         noise, progress = self._noise[index % 17 :][:HEIGHT], index / self.length
         if self.failures and (thickness := min(progress - 0.15, 0.52 - progress) / 0.06) > 0:
-            smoke = np.roll(self._smoke, 4 * index, axis=1)
+            smoke = np.roll(self._smoke, 4 * index, axis=1)[:, :WIDTH]
             opacity = np.clip(thickness + 0.2 * smoke, 0, 1)[..., None]
             rgb = (rgb * (1 - opacity) + (175 + 12 * smoke + noise)[..., None] * opacity).astype(np.uint8)
-        heat = (
-            100 + 25 * noise if self.failures and 0.62 < progress < 0.9 else cv2.GaussianBlur(heat, (5, 5), 0) + noise
-        )
+        heat = cv2.GaussianBlur(heat, (5, 5), 0) + noise
+        if self.failures and 0.62 < progress < 0.9:  # nothing is left but the sensor's column noise
+            heat[:] = 100 + 20 * self._noise[0]
         return rgb, (7000 + 8 * heat).astype(np.uint16)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:

@@ -20,7 +20,7 @@ class Codec(NamedTuple):
 
 CODECS = {
     # Browsers play VP8, but OpenCV's encoder is slow: a small picture keeps it from costing as much as tracking.
-    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 400_000)),
+    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 600_000)),
     ".mp4": Codec("mp4v", 720),
     ".avi": Codec("MJPG", 720),
 }

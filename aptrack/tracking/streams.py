@@ -95,6 +95,7 @@ class Streams:
         """Replace the dynamic template of each sensor in use, unless it has faded. `whole`: not cut by the frame."""
         paired = len(seen.used) == 2
         sensors = [s for s in seen.used if not paired or self.each[s].share >= FADED * self.each[s].usual_share]
+        sensors = sensors or seen.used
         for sensor, memory in zip(sensors, self._remember(seen, sensors, box, DYNAMIC), strict=True):
             stream = self.each[sensor]
             stream.earlier, stream.dynamic = stream.dynamic, memory
