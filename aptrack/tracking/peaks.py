@@ -41,11 +41,8 @@ class Bias(NamedTuple):
     @classmethod
     def between(cls, found: Box, given: Box) -> "Bias":
         shift, scale = (given.centre - found.centre) / given[2:], np.divide(given[2:], found[2:])
-        return cls(CAL * shift.clip(-0.2, 0.2), scale.clip(1 / 1.5, 1.5) ** CAL)
+        return cls(shift.clip(-0.2, 0.2), scale.clip(1 / 1.5, 1.5))
 
     def corrected(self, box: Box) -> Box:
         sides = self.scale * box[2:]
         return Box.around(box.centre + self.shift * sides, *sides)
-
-
-CAL = 1

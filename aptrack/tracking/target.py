@@ -14,9 +14,8 @@ from .streams import Inspection, Streams
 
 MIN_SIDE = 8.0  # pixels; a thinner target is followed together with its surroundings
 LOST_BELOW, FOUND_ABOVE = 0.25, 0.5  # scores
-SIZE_RATE = 0.45  # how much of a predicted change of size is taken, at a score of 1
+SIZE_RATE = 0.75  # how much of a predicted change of size is taken, at a score of 1
 MOMENTUM = 0.5  # how much of the recent velocity moves the next search window
-LAG = 0
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Target:
         if places and self.recovery and (place := self.recovery.next_place(self.box)):
             places.append(place)
         # A template that has caught an occluder would vouch for it, so the one before judges each chance to update.
-        earlier = LAG or self._is_chance(self.frames + 1)
+        earlier = self._is_chance(self.frames + 1)
         return Plan(seen, places, [self.streams.query(seen, place, earlier) for place in places])
 
     def advance(self, plan: Plan, cells: list[Array]) -> None:
@@ -114,8 +113,7 @@ class Target:
         return far
 
     def _lose(self) -> None:
-        if not LAG:
-            self.streams.undo_update()  # the newest template often shows the start of whatever went wrong
+        self.streams.undo_update()  # the newest template often shows the start of whatever went wrong
         self.lost, self.velocity = True, np.zeros(2)
         if self.recovery:
             self.recovery.miss()
@@ -133,7 +131,7 @@ class Target:
 
     def _update_templates(self, seen: Inspection) -> None:
         if self.score <= self.options.update_threshold:
-            if not LAG and self._is_chance(self.frames):
+            if self._is_chance(self.frames):
                 self.streams.undo_update()
         elif newcomers := [sensor for sensor in seen.live if self.streams.each[sensor].initial is None]:
             self.streams.start(seen, newcomers, self.box)
