@@ -124,7 +124,7 @@ def test_a_killed_run_ends_with_the_same_weights(data, tmp_path):
 
 def test_two_processes_get_the_gradients_of_one(data, tmp_path):
     # After one step, each optimiser's running mean is a fixed share of the gradient.
-    settings = "steps=1", "max_gradient_norm=1e9"
+    settings = "steps=1", "max_gradient_norm=1e9", "mixed_precision=false"
     assert main(arguments(data, tmp_path / "one", *settings)) == 0
     run_python("-m", "aptrack", *arguments(data, tmp_path / "two", *settings), processes=2)
     one, two = (load_file(tmp_path / name / "state.safetensors") for name in ("one", "two"))

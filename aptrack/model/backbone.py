@@ -14,7 +14,11 @@ def split_heads(qkv: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """Attention over (N, heads, tokens, 64) inputs, giving (N, tokens, channels)."""
-    return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+    if query.is_cpu and query.dtype == torch.bfloat16:  # here the fused kernel trains five times as slowly
+        mixed = (query * HEAD_WIDTH**-0.5 @ key.transpose(2, 3)).softmax(dim=-1) @ value
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class PatchEmbedding(nn.Module):

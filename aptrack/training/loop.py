@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -55,17 +56,19 @@ def train(recipe: Recipe, data: list[str], out: Path, process: Process, workers:
     if process.world > 1:
         objective = nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False)
 
+    precision = mixed_precision(process.device) if recipe.mixed_precision else nullcontext()
     saved = time.monotonic()
     bar = tqdm(loader, "training", recipe.steps, initial=start, disable=process.rank > 0, mininterval=1)
     for done, batches in enumerate(bar, start + 1):
-        with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
+        with precision:
             terms = objective([Batch(*(t.to(process.device, non_blocking=True) for t in batch)) for batch in batches])
         terms["loss"].backward()
         nn.utils.clip_grad_norm_(model.parameters(), recipe.max_gradient_norm, error_if_nonfinite=True)
         for optimiser in optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * recipe.rate_scale(done - 1)
-            optimiser.step()
+            with precision:  # for Muon's matrix products
+                optimiser.step()
             optimiser.zero_grad()
         if process.rank:
             continue
@@ -83,6 +86,12 @@ def train(recipe: Recipe, data: list[str], out: Path, process: Process, workers:
         if lora_rank:
             save_model(model, out / "adapter", card, lora_rank)
         shutil.rmtree(out / UNPACKED, ignore_errors=True)  # or publishing the folder would publish the footage
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 where the hardware has it. Elsewhere it is emulated, which is slower than float32."""
+    on_fast_cpu = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.autocast(device.type, torch.bfloat16) if on_fast_cpu or device.type == "cuda" else nullcontext()
 
 
 def _starting_model(recipe: Recipe) -> tuple[APTrack, int]:

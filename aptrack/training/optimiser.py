@@ -11,7 +11,7 @@ from .recipe import Recipe
 
 
 class Muon(torch.optim.Optimizer):
-    """Unlike PyTorch's, this takes convolution kernels and stays in float32, which CPUs are fast at."""
+    """Unlike PyTorch's, this takes convolution kernels, and leaves the precision to autocast."""
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

@@ -21,6 +21,7 @@ class Recipe:
     pairs: int = 16  # two-sensor samples a step, over all processes
     singles: int = 0  # one-sensor samples a step, which cost half as much
     seed: int = 0
+    mixed_precision: bool = True  # bfloat16, where the hardware has it
 
     muon: bool = False  # orthogonalise the updates of matrices; AdamW for the rest
     backbone_rate: float = 1e-5
