@@ -21,8 +21,11 @@ SIZE, MARGIN = contract["search_size"], (contract["search_size"] - contract["tem
 
 
 def pairs():
-    while all((reads := [video.read() for video in videos])[n][0] for n in (0, 1)):
-        yield [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for _, frame in reads]
+    while True:
+        read, frames = zip(*(video.read() for video in videos), strict=True)
+        if not all(read):
+            return
+        yield [cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) for frame in frames]
 
 
 def window_size(size):
