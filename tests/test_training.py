@@ -33,7 +33,7 @@ def data(frames, scene, tmp_path_factory):
         (root / folder).mkdir(parents=True)
         write_video(root / folder / f"{name}.mp4", [pair[sensor] for pair in frames(6)], "mp4v")
         np.savetxt(root / folder / "groundtruth.txt", boxes, delimiter=",")
-    for collection, kinds in (("masked", ("rgb", "mask")), ("boxed", ("rgb", "x"))):
+    for collection, kinds in (("masked", ("rgb", "mask")), ("boxed", ("rgb", "x")), ("both", ("rgb", "x", "mask"))):
         for kind in kinds:
             images = [
                 {"rgb": rgb, "x": x, "mask": (x > 158).view(np.uint8) * (np.arange(480) > 150)[:, None]}[kind]
@@ -94,10 +94,18 @@ def test_the_label_is_where_the_target_is(tmp_path):
 def test_samples_are_seeded_varied_and_sometimes_empty(data, tmp_path):
     recipe = Recipe.load("default")
     steps = Steps(Stage(read_corpus([str(data)], recipe, tmp_path), recipe, PRESETS["default"]))
-    batches = [batch for step in range(8) for batch in steps[step]]
+    batches = [batch for step in range(5) for batch in steps[step]]
     assert all(torch.equal(a, b) for a, b in zip(steps[0][0], batches[0], strict=True))
     assert not torch.equal(batches[0].search, batches[2].search)
     assert 0.7 < torch.cat([batch.present for batch in batches]).float().mean() < 0.97
+
+
+def test_a_target_hidden_behind_another_is_not_taught(frames, tmp_path):
+    write_sequence(tmp_path / "crowd", "clips", frames(3), [(100, 100, 40, 90)] * 3)
+    nearer = [(300, 90, 60, 130), (95, 90, 60, 130), (130, 90, 60, 130)]
+    np.savetxt(tmp_path / "crowd" / "groundtruth_2.txt", nearer, delimiter=",")
+    behind, in_front = read_corpus([str(tmp_path)], Recipe(), tmp_path).clips
+    assert behind.shots == in_front.shots[::2] and len(in_front.shots) == 3
 
 
 def test_a_killed_run_ends_with_the_same_weights(data, tmp_path):

@@ -124,6 +124,8 @@ def bend(rng: Generator, canvas: Canvas, strength: float) -> None:
         return
     canvas.box, canvas.target = Box(*(canvas.box + (after - before) / size)), target
     canvas.picture = cv2.remap(canvas.picture, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    if canvas.x is not None:
+        canvas.x = cv2.remap(canvas.x, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     canvas.inside = cv2.remap(canvas.inside, maps[0], maps[1], cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     canvas.objects = cv2.remap(canvas.objects, maps[0], maps[1], cv2.INTER_NEAREST)
 

@@ -49,6 +49,7 @@ class Track:
 class Corpus:
     clips: list[Track] = field(default_factory=list)
     stills: list[Track] = field(default_factory=list)
+    unlabelled: dict[str, list[Shot]] = field(default_factory=dict)
     scenes: list[list[Shot]] = field(default_factory=list)  # everything, labelled or not, by collection
 
 
@@ -70,7 +71,8 @@ def read_corpus(data: list[str], recipe: Recipe, cache: Path) -> Corpus:
         for clip in _folders(root / "unlabelled"):
             sources = {path.stem: path for path in visible_entries(clip)}
             rgb, x = (open_source(sources[name]) if name in sources else None for name in ("rgb", "x"))
-            corpus.scenes.append(_shots(rgb, x, None, unpacked / "unlabelled" / clip.name))
+            corpus.unlabelled[clip.name] = _shots(rgb, x, None, unpacked / "unlabelled" / clip.name)
+            corpus.scenes.append(corpus.unlabelled[clip.name])
     return corpus
 
 
@@ -83,13 +85,21 @@ def _add_clip(corpus: Corpus, sequence: Sequence, loose: bool, cache: Path) -> N
     if len(shots) != len(sequence):
         raise ValueError(f"sequence {sequence.name}: {len(sequence)} boxes but {len(shots)} readable frames")
     targets = [(sequence.boxes, sequence.visible), *((boxes, usable(boxes)) for boxes in sequence.other_targets)]
-    for boxes, visible in targets:
+    for boxes, labelled in targets:
+        visible = labelled & ~np.any([_covers(other, boxes) for other, _ in targets], axis=0)
         if visible.any():
             weight = (0.15 if loose else 1) * min(visible.sum() / 100, 1) ** 0.5 / len(targets) ** 0.5
             seen = [shot for shot, keep in zip(shots, visible, strict=True) if keep]
             corpus.clips.append(Track(seen, boxes[visible], sequence.name, weight=weight, loose=loose))
     if not loose:
         corpus.scenes.append(shots)
+
+
+def _covers(front: Array, back: Array) -> Array:
+    """In which frames one target hides much of another. Crowds are labelled straight through that."""
+    ends = [boxes[:, :2] + boxes[:, 2:] for boxes in (front, back)]
+    shared = (np.minimum(*ends) - np.maximum(front[:, :2], back[:, :2])).clip(0).prod(axis=1)
+    return (ends[0][:, 1] > ends[1][:, 1]) & (shared > 0.5 * back[:, 2:].prod(axis=1))  # nearer feet are lower
 
 
 def _shots(rgb: Source | None, x: Source | None, masks: Images | None, cache: Path) -> list[Shot]:

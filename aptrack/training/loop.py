@@ -90,7 +90,8 @@ def train(recipe: Recipe, data: list[str], out: Path, process: Process, workers:
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     """bfloat16 where the hardware has it. Elsewhere it is emulated, which is slower than float32."""
-    on_fast_cpu = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    can_tell = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")  # older releases of torch cannot
+    on_fast_cpu = can_tell and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.autocast(device.type, torch.bfloat16) if on_fast_cpu or device.type == "cuda" else nullcontext()
 
 

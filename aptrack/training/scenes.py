@@ -18,7 +18,8 @@ from .recipe import Recipe
 from .sensors import recolour
 
 MAX_GAP, RECENT_GAP = 200, 12  # frames from the search to the initial and the dynamic template
-REAL_PAIR_SHARE = 0.4  # of two-sensor samples, where RGB-only footage is at hand as well
+REAL_X_SHARE = {True: 0.42, False: 0.14}  # of two-sensor and one-sensor samples, if there is RGB-only footage too
+PLENTY = 30  # total weight of tracks; a kind with less is drawn less often, or it would be learnt by heart
 T = TypeVar("T")
 KINDS = ("clips", "stills", "cutouts", "regions")
 
@@ -44,18 +45,23 @@ class Stage:
         if unknown := recipe.mix.keys() - set(KINDS):
             raise ValueError(f"unknown kind {min(unknown)!r} in mix; the kinds are {', '.join(KINDS)}")
         self.corpus, self.recipe, self.config = corpus, recipe, config
-        self.cutouts = [
+        cutouts = [
             track
             for track in corpus.stills + corpus.clips
-            if track.shots[0].mask and track.shots[0].rgb and track.boxes[0, 2:].prod() > 40**2
+            if track.shots[0].mask and track.shots[0].rgb and track.boxes[0, 2:].prod() > 32**2
         ]
         self.groups = defaultdict(list)
-        for track in self.cutouts:
+        for track in cutouts:
             self.groups[track.group].append(track)
-        self.backdrops = [shots for shots in corpus.scenes if shots[0].rgb]
+        # By whether they must have a real X.
+        self.cutouts = {real: [track for track in cutouts if track.paired == real] for real in (False, True)}
+        self.backdrops = {
+            real: [shots for shots in corpus.scenes if shots[0].rgb and (shots[0].x or not real)]
+            for real in (False, True)
+        }
         regions = [Track(shots, np.empty(0), "", weight=len(shots) ** 0.5) for shots in corpus.scenes]
         # A clip shows its object in many poses, so it is worth many stills.
-        cutouts = [replace(t, weight=t.weight * (25 if len(t.shots) > 1 else 1)) for t in self.cutouts]
+        cutouts = [replace(t, weight=t.weight * min(len(t.shots), 20)) for t in cutouts]
         tracks = dict(zip(KINDS, (corpus.clips, corpus.stills, cutouts, regions), strict=True))
         self.pools = {real: self._pools(tracks, real) for real in (False, True)}
         if not any(self.pools.values()):
@@ -64,17 +70,16 @@ class Stage:
     def _pools(self, tracks: dict[str, list[Track]], real_pairs: bool) -> dict[str, tuple[list[Track], Array]]:
         pools = {}
         for kind in filter(self.recipe.mix.get, KINDS):
-            if chosen := [t for t in tracks[kind] if (t.paired and kind != "cutouts") == real_pairs]:
-                weights = np.array([track.weight for track in chosen])
-                pools[kind] = chosen, weights / weights.sum()
+            if chosen := [t for t in tracks[kind] if t.paired == real_pairs]:
+                pools[kind] = chosen, np.array([track.weight for track in chosen])
         return pools
 
     def draw(self, rng: Generator, paired: bool) -> Scene:
-        real_pair = rng.random() < (REAL_PAIR_SHARE if paired else 0.07)
+        real_pair = rng.random() < REAL_X_SHARE[paired]
         pools = self.pools[real_pair] or self.pools[not real_pair]
-        shares = np.array([self.recipe.mix[kind] for kind in pools])
-        kind = list(pools)[rng.choice(len(pools), p=shares / shares.sum())]
-        track = pools[kind][0][rng.choice(len(pools[kind][0]), p=pools[kind][1])]
+        shares = np.array([self.recipe.mix[kind] * min(weights.sum(), PLENTY) for kind, (_, weights) in pools.items()])
+        kind = _pick(rng, list(pools), shares)
+        track = _pick(rng, *pools[kind])
 
         subjects = [self._region(rng, track)] * 3 if kind == "regions" else self._moments(rng, track)
         poses = self._poses(rng, subjects[0].silhouette is not None, moving=len(track.boxes) > 1)
@@ -88,8 +93,7 @@ class Stage:
         views = [self._render(subject, pose) for subject, pose in zip(subjects, poses, strict=True)]
         if self.recipe.hardship and subjects[0].silhouette is not None and len(track.shots) == 1 and kind != "regions":
             for view in views[1:]:
-                if view.x is None or kind == "cutouts":
-                    bend(rng, view, rng.uniform(0, 0.016))
+                bend(rng, view, rng.uniform(0, 0.016))
 
         scene = Scene(views[0], views[1], views[2], present, track.loose, track.shots[0].rgb is None)
         if kind == "cutouts":
@@ -154,13 +158,16 @@ class Stage:
             Pose(linears[2], shift, drift * scale(0.25 if rng.random() < 0.25 else 0.08, 0.05)),
         ]
 
-    def _backdrops(self, rng: Generator, poses: list[Pose], same: float) -> list[Canvas]:
+    def _backdrops(self, rng: Generator, poses: list[Pose], same: float, real_x: bool = False) -> list[Canvas]:
         """A background for each pose. With probability `same` it is one place, which the target moves across."""
         canvases: list[Canvas] = []
         for index, pose in enumerate(reversed(poses)):
             if index == 0 or (index == 2 and rng.random() > same):
-                shot = _pick(rng, _pick(rng, self.backdrops) if rng.random() < 0.5 else self._photos(rng))
-                place = Subject.in_box(Shot(shot.rgb, None))
+                photo = self.cutouts[real_x] and rng.random() < 0.5
+                shot = _pick(
+                    rng, _pick(rng, self.cutouts[real_x]).shots if photo else _pick(rng, self.backdrops[real_x])
+                )
+                place = Subject.in_box(Shot(shot.rgb, shot.x if real_x else None))
                 height, width = place.picture.shape[:2]
                 side = min(height, width) * rng.uniform(0.35, 0.9)
                 centre = side / 2 + rng.random(2) * (width - side, height - side)
@@ -170,9 +177,6 @@ class Stage:
             subject = replace(place, outline=transform(window_matrix(box), ELLIPSE))
             canvases.append(self._render(subject, Pose(np.eye(2), np.zeros(2), np.ones(2))))
         return canvases[::-1]
-
-    def _photos(self, rng: Generator) -> list[Shot]:
-        return _pick(rng, self.cutouts).shots if self.cutouts else _pick(rng, self.backdrops)
 
     def _extend(self, rng: Generator, scene: Scene, poses: list[Pose]) -> None:
         """Photos are framed tightly, so most of their crop is padding. Tracked targets have surroundings."""
@@ -185,7 +189,7 @@ class Stage:
     def _transplant(self, rng: Generator, scene: Scene, track: Track, poses: list[Pose]) -> None:
         """Move the target to another place, among other cut-outs, so that being pasted gives nothing away."""
         rivals = [self._rival(rng, track) for _ in range(rng.choice([0, 1, 2, 3], p=[0.15, 0.4, 0.3, 0.15]))]
-        for view, backdrop in zip(scene.views, self._backdrops(rng, poses, same=0.4), strict=True):
+        for view, backdrop in zip(scene.views, self._backdrops(rng, poses, 0.4, track.paired), strict=True):
             for number, rival in enumerate(rivals):
                 if view is scene.search or rng.random() < 0.3:
                     away = _direction(rng) * rng.uniform(0.6, 1.7)
@@ -199,23 +203,32 @@ class Stage:
                     _stick(backdrop, layer, TARGET - 1 - number)
             if scene.present or view is not scene.search:
                 _stick(backdrop, view, TARGET)
-            view.picture, view.x, view.inside, view.objects = backdrop.picture, None, backdrop.inside, backdrop.objects
+            view.picture, view.x = backdrop.picture, backdrop.x
+            view.inside, view.objects = backdrop.inside, backdrop.objects
 
     def _rival(self, rng: Generator, track: Track) -> Subject:
-        """Something of the target's kind, the target itself in other colours, or anything else."""
-        draw = rng.random()
-        other = track if draw < 0.3 else _pick(rng, self.groups[track.group] if draw < 0.8 else self.cutouts)
+        """The target itself in other colours, something of its kind, or anything of about its shape."""
+        draw, kin = rng.random(), self.groups.get(track.group, [])
+        if kin and draw < 0.25 and not track.paired:  # in a real X it would be a perfect twin
+            other = track
+        elif len(kin) > 1 and draw < 0.7:
+            other = _pick(rng, kin)
+        else:
+            few = [_pick(rng, self.cutouts[track.paired]) for _ in range(6)]
+            other = min(few, key=lambda candidate: abs(_log_aspect(candidate) - _log_aspect(track)))
         subject = Subject.of(other, int(rng.integers(len(other.shots))))
-        return replace(subject, picture=recolour(rng, subject.picture) if other is track else subject.picture, x=None)
+        return replace(subject, picture=recolour(rng, subject.picture)) if other.shots is track.shots else subject
 
     def _obstruct(self, rng: Generator, scene: Scene, track: Track, subject: Subject, pose: Pose) -> None:
         """Put things in front of the target, in one sensor or both."""
         for view, chance in ((scene.dynamic, 0.1), (scene.search, 0.18)):
+            size = self.config.search_size
+            if rng.random() < 0.15:  # something as warm or as near touches it, such as the hand that holds it
+                view.objects[(_obstacle(rng, view.box, size) > 0) & (view.objects == 0)] = TARGET
             if rng.random() > chance:
                 continue
-            size = self.config.search_size
-            if self.cutouts and view.x is None and not scene.thermal_only and rng.random() < 0.55:
-                rival = self._rival(rng, track if track.group in self.groups else _pick(rng, self.cutouts))
+            if self.cutouts[track.paired] and not scene.thermal_only and rng.random() < 0.55:
+                rival = self._rival(rng, track)
                 shift = (0.5 - view.box.centre) * self.config.search_factor + _direction(rng) * rng.uniform(0.2, 0.9)
                 layer = self._render(rival, Pose(np.eye(2), shift, np.exp(rng.normal(0, 0.25)) * np.ones(2)))
                 alpha = _soft(layer.target)
@@ -230,8 +243,12 @@ class Stage:
                 scene.present = False
 
 
-def _pick(rng: Generator, items: list[T]) -> T:
-    return items[rng.integers(len(items))]
+def _pick(rng: Generator, items: list[T], weights: Array | None = None) -> T:
+    return items[rng.choice(len(items), p=None if weights is None else weights / weights.sum())]
+
+
+def _log_aspect(track: Track) -> float:
+    return math.log(track.boxes[0, 2] / track.boxes[0, 3]) if len(track.boxes) else 0.0
 
 
 def _direction(rng: Generator) -> Array:
