@@ -126,6 +126,14 @@ def test_16_bit_frames_arrive_whole_and_in_order(tmp_path, store):
     assert np.array_equal(list(open_source(STORES[store](tmp_path / store, images))), images)
 
 
+def test_a_long_tiff_is_not_reopened_for_every_page(tmp_path, monkeypatch):
+    cv2.imwritemulti(str(tmp_path / "x.tif"), [np.full((8, 8), page, np.uint16) for page in range(300)])
+    reads, read = [], cv2.imreadmulti
+    monkeypatch.setattr(cv2, "imreadmulti", lambda *given, **named: reads.append(1) or read(*given, **named))
+    assert [page[0, 0] for page in open_source(tmp_path / "x.tif")] == list(range(300))
+    assert len(reads) == 2
+
+
 def test_a_photo_is_turned_as_its_exif_says(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -13,13 +13,15 @@ from .files import visible_entries
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".npy", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 GREY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y1\x00\x0e", b"Y1\x00\x0c", b"Y1\x00\x0a", b"Y16 ", b"b16g"}
+AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+TIFF_BATCH_BYTES = 2**26  # every read walks through all the pages before it, so pages are read in batches
 
 
 def read_image(path: Path) -> Array:
     try:
         if path.suffix.lower() == ".npy":
             return np.load(path)
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        image = cv2.imdecode(np.fromfile(path, np.uint8), AS_STORED)
     except (ValueError, EOFError, cv2.error):
         image = None
     if image is None:
@@ -75,11 +77,13 @@ class Stack:
         if self._is_array:
             yield from self._array()
             return
-        for page in range(self.length):
-            read, images = cv2.imreadmulti(str(self.path), page, 1, flags=cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        page, batch, length = 0, 1, self.length
+        while page < max(length, 1):
+            read, images = cv2.imreadmulti(str(self.path), page, batch, flags=AS_STORED)
             if not read:
                 raise ValueError(f"cannot read page {page} of {self.path}")
-            yield _as_rgb(images[0])
+            yield from map(_as_rgb, images)
+            page, batch = page + len(images), 1 + TIFF_BATCH_BYTES // images[0].nbytes
 
 
 class Video:
