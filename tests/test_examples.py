@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import write_images, write_sequence
+from huggingface_hub import snapshot_download
 
 from aptrack.boxes import iou
 from aptrack.datasets import read_dataset
@@ -43,6 +44,10 @@ def test_event_camera(output):
 
 
 def test_model_label(loaded, frames, scene, tmp_path, monkeypatch):
+    try:
+        snapshot_download("facebook/sam2.1-hiera-tiny", allow_patterns=["config.json", "model.safetensors"])
+    except OSError as error:
+        pytest.skip(f"needs SAM 2 from the Hugging Face Hub: {error}")
     boxes, data, out = [scene.box(index) for index in range(2)], tmp_path / "data", tmp_path / "out"
     write_sequence(data / "clips" / "boxed", "clips", frames(2), boxes)
     write_images(data / "unlabelled" / "bare" / "rgb", [rgb for rgb, _ in frames(2)])

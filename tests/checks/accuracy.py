@@ -1,4 +1,4 @@
-"""The accuracy figures in docs/weights.md, from a folder of labelled clips.
+"""The accuracy figures in the model card, from a folder of labelled clips.
 
 python accuracy.py CLIPS [SECTION ...] [--weights FOLDER]
 """
