@@ -11,7 +11,8 @@ from ..crops import packed, stretch
 from .views import View
 
 THUMBNAIL_SIDE, THUMBNAIL_TARGET = 320, 14  # pixels: the most for the frame, and enough for the target
-LOOK_ALIKE = 0.75  # likeness, where the target itself has 1
+LOOK_ALIKE = 0.6  # likeness, where the target itself has 1
+SAME_THING = 0.88  # correlation
 
 
 class Snapshot(NamedTuple):
@@ -64,6 +65,7 @@ class Matcher:
         self.last, before = last, last.picture()
         width, height = np.clip(np.round(last.box[2:]).astype(int), 3, before.shape[1::-1]).tolist()
         self.appearances = [Appearance(snapshot, (width, height)) for snapshot in (first, last)]
+        self.before, self.picture, self.wander = before, before, 0
         self.offset = np.array([width, height]) / 2
 
         # What matched elsewhere while the target was in view is not the target, unless it is much more like the
@@ -76,9 +78,10 @@ class Matcher:
         self.matches, self.familiar, self.from_cells = np.zeros_like(self.known), self.known, np.eye(3)
 
     def update(self, view: View, box: Box, frames_lost: int) -> None:
-        picture = Snapshot.of(view, box, self.last.step).picture()
+        self.picture = picture = Snapshot.of(view, box, self.last.step).picture()
         self.matches = np.maximum(*(appearance.likeness(picture) for appearance in self.appearances))
-        self.familiar = _spread(self.known, round(self.last.box.size * min(0.5 + 0.1 * frames_lost, 3)))
+        self.wander = round(self.last.box.size * min(0.5 + 0.1 * frames_lost, 3))
+        self.familiar = _spread(self.known, self.wander)
         step, (x, y) = self.last.step, self.offset * self.last.step
         self.from_cells = np.linalg.solve(view.to_sensor, [[step, 0, x], [0, step, y], [0, 0, 1]])
 
@@ -90,9 +93,16 @@ class Matcher:
         return transform(self.from_cells, np.column_stack([columns[best], rows[best]]))
 
     def was_there_before(self, centre: Array) -> bool:
-        """Whether something as like the target stood about here while the target was elsewhere."""
-        near = _near(transform(np.linalg.inv(self.from_cells), centre[None])[0], self.matches)
-        return bool(self.familiar[near].mean() > max(LOOK_ALIKE, self.matches[near].max() - 0.08))
+        """Whether the very thing at `centre` stood about here while the target was elsewhere."""
+        rows, columns = _near(transform(np.linalg.inv(self.from_cells), centre[None])[0], self.matches)
+        down, across = np.unravel_index(self.matches[rows, columns].argmax(), self.matches[rows, columns].shape)
+        row, column, (width, height) = rows.start + down, columns.start + across, self.appearances[0].size
+        thing = self.picture[row : row + height, column : column + width]
+        top, left = max(row - self.wander, 0), max(column - self.wander, 0)
+        region = self.before[top : row + self.wander + height, left : column + self.wander + width]
+        sameness = cv2.matchTemplate(region, thing, cv2.TM_CCOEFF_NORMED)
+        resembled = self.known[top : top + len(sameness), left : left + sameness.shape[1]] > LOOK_ALIKE
+        return bool((resembled & (sameness > SAME_THING)).any())
 
 
 def _near(cell: Array, response: Array) -> tuple[slice, slice]:
