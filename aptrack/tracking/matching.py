@@ -11,8 +11,7 @@ from ..crops import packed, stretch
 from .views import View
 
 THUMBNAIL_SIDE, THUMBNAIL_TARGET = 320, 14  # pixels: the most for the frame, and enough for the target
-LOOK_ALIKE = 0.6  # likeness, where the target itself has 1
-SAME_THING = 0.88  # correlation
+SAME_THING, NOTICEABLE = 0.88, 0.03  # a correlation, and a difference between two
 
 
 class Snapshot(NamedTuple):
@@ -71,7 +70,7 @@ class Matcher:
         # What matched elsewhere while the target was in view is not the target, unless it is much more like the
         # first view than what was being followed: then the tracker had already strayed.
         like_first, like_last = (appearance.likeness(before) for appearance in self.appearances)
-        spot = last.box.centre - self.offset
+        self.spot = spot = last.box.centre - self.offset
         truer = like_first > like_first[_near(spot, like_first)].max() + 0.15
         self.known = np.maximum(like_first, like_last) * (_spread(truer.view(np.uint8), 3) == 0)
         cv2.ellipse(self.known, (spot.tolist(), (2 * width, 2 * height), 0), (0,), -1)
@@ -93,21 +92,21 @@ class Matcher:
         return transform(self.from_cells, np.column_stack([columns[best], rows[best]]))
 
     def was_there_before(self, centre: Array) -> bool:
-        """Whether the very thing at `centre` stood about here while the target was elsewhere."""
+        """Whether the very thing at `centre` was in view while the target was elsewhere."""
         rows, columns = _near(transform(np.linalg.inv(self.from_cells), centre[None])[0], self.matches)
         down, across = np.unravel_index(self.matches[rows, columns].argmax(), self.matches[rows, columns].shape)
         row, column, (width, height) = rows.start + down, columns.start + across, self.appearances[0].size
         thing = self.picture[row : row + height, column : column + width]
-        top, left = max(row - self.wander, 0), max(column - self.wander, 0)
-        region = self.before[top : row + self.wander + height, left : column + self.wander + width]
-        sameness = cv2.matchTemplate(region, thing, cv2.TM_CCOEFF_NORMED)
-        resembled = self.known[top : top + len(sameness), left : left + sameness.shape[1]] > LOOK_ALIKE
-        return bool((resembled & (sameness > SAME_THING)).any())
+        sameness = cv2.matchTemplate(self.before, thing, cv2.TM_CCOEFF_NORMED)
+        # A perfect twin is told by where it stands; anything else by being more like itself, wherever the camera turns.
+        other = sameness > sameness[_near(self.spot, sameness)].max() + NOTICEABLE
+        other[_near(np.array([column, row]), other, self.wander)] = True
+        return bool((other & (self.known > 0) & (sameness > SAME_THING)).any())
 
 
-def _near(cell: Array, response: Array) -> tuple[slice, slice]:
+def _near(cell: Array, response: Array, radius: int = 3) -> tuple[slice, slice]:
     column, row = np.clip(cell.round(), 0, np.array(response.shape[::-1]) - 1).astype(int)
-    return np.s_[max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4]
+    return np.s_[max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1]
 
 
 def _spread(response: Array, radius: int) -> Array:
