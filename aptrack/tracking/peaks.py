@@ -27,22 +27,3 @@ def best_peak(cells: Array, window: Box, centred: bool = True) -> Sighting:
     _, x, y, w, h, score, share = (votes @ cells / votes.sum()).tolist()
     box = Box(window.x + x * window.w, window.y + y * window.h, w * window.w, h * window.h)
     return Sighting(box, min(score, 1.0), share)
-
-
-class Bias(NamedTuple):
-    """How the network's idea of a target differs from the user's box, as measured on the first frame.
-
-    It may see a head where the user drew a face. Left alone, that error feeds back through the window and grows.
-    """
-
-    shift: Array  # in box sides
-    scale: Array
-
-    @classmethod
-    def between(cls, found: Box, given: Box) -> "Bias":
-        shift, scale = (given.centre - found.centre) / given[2:], np.divide(given[2:], found[2:])
-        return cls(shift.clip(-0.2, 0.2), scale.clip(1 / 1.5, 1.5))
-
-    def corrected(self, box: Box) -> Box:
-        sides = self.scale * box[2:]
-        return Box.around(box.centre + self.shift * sides, *sides)

@@ -8,13 +8,14 @@ import numpy as np
 from ..alignment import Rig
 from ..boxes import Array, Box
 from ..runtime import Backend, Query
-from .peaks import Bias, Sighting, best_peak
+from .peaks import Sighting, best_peak
 from .recovery import CYCLE, Recovery
 from .streams import Inspection, Streams
 
 MIN_SIDE = 8.0  # pixels; a thinner target is followed together with its surroundings
 LOST_BELOW, FOUND_ABOVE = 0.25, 0.5  # scores
 SIZE_RATE = 0.75  # how much of a predicted change of size is taken, at a score of 1
+MAX_CORRECTION = 1.5  # of the network's idea of the target's size
 MOMENTUM = 0.5  # how much of the recent velocity moves the next search window
 
 
@@ -46,13 +47,7 @@ class Target:
         seen = self.streams.inspect(rig, frames, self.box)
         seen = seen._replace(used=seen.live or list(seen.views))
         self.streams.start(seen, seen.used, self.box)
-        # Two looks, a little apart, to average over how the target falls on the patches.
-        places = [
-            Box.around(self.box.centre + np.multiply(side, self.box[2:]), *self.box[2:]) for side in (-0.08, 0.08)
-        ]
-        answers = backend.search([self.streams.query(seen, place) for place in places])
-        found = [best_peak(cells, self.streams.window(place)).box for cells, place in zip(answers, places, strict=True)]
-        self.bias = Bias.between(Box(*np.mean(found, axis=0)), self.box)
+        self.size_correction = self._calibrate(seen)
 
     @property
     def reported_box(self) -> Box:
@@ -95,9 +90,21 @@ class Target:
             self.recovery = None
             self._update_templates(plan.seen)
 
+    def _calibrate(self, seen: Inspection) -> Array:
+        """The sides of the user's box over those that the network finds in the same frame.
+
+        It may see a head where the user drew a face. Left alone, that error feeds back through the window and grows.
+        """
+        # Two looks, a little apart, to average over how the target falls on the patches.
+        sides = np.array(self.box[2:])
+        places = [Box.around(self.box.centre + shift * sides, *sides) for shift in (-0.08, 0.08)]
+        answers = self.backend.search([self.streams.query(seen, place) for place in places])
+        found = [best_peak(cells, self.streams.window(place)).box for cells, place in zip(answers, places, strict=True)]
+        return np.clip(sides / np.mean(found, axis=0)[2:], 1 / MAX_CORRECTION, MAX_CORRECTION)
+
     def _sighting(self, cells: Array, place: Box, centred: bool = True) -> Sighting:
         sighting = best_peak(cells, self.streams.window(place), centred)
-        return sighting._replace(box=self.bias.corrected(sighting.box))
+        return sighting._replace(box=Box.around(sighting.box.centre, *self.size_correction * sighting.box[2:]))
 
     def _search_wider(self, recovery: Recovery, plan: Plan, cells: list[Array], near: Sighting) -> Sighting:
         if len(cells) == 1:
