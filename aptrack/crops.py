@@ -89,7 +89,9 @@ def levels(values: Array) -> tuple[float, float]:
     # Nearly flat, like a quiet event frame: the few pixels that differ are the signal.
     finite = values[np.isfinite(values)]
     low, high = float(finite.min()), float(finite.max())
-    return low, high if high > low else low + 1
+    if low < high:
+        return low, high
+    return (0.0, high) if high > 0 else (low, low + 1)  # a window without events stays white
 
 
 def _quantise(scaled: Array) -> Array:

@@ -99,3 +99,10 @@ def test_a_fitted_alignment_maps_other_points_too(rng):
 def test_points_that_fix_no_alignment_are_refused(points, message):
     with pytest.raises(ValueError, match=message):
         fit_alignment(points, [(0, 0), (0, 5), (5, 0), (5, 5)])
+
+
+@pytest.mark.parametrize("events", [0, 1, 200])
+def test_an_event_frame_stays_white_however_quiet(events):
+    frame = np.full((60, 60, 3), 255, np.uint8)
+    frame.reshape(-1, 3)[:events] = 220, 30, 30
+    assert (stretch(frame)[-1] == BRIGHT).all()
