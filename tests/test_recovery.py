@@ -66,7 +66,7 @@ def test_while_lost_the_box_and_template_stay_put(tracker, frames, scene, gone):
         "hidden": lambda: hidden(last, scene.box(6)),
     }[gone]
     results = [tracker.track(*blank()) for _ in range(100 if gone == "black" else 20)]
-    assert all(result.lost and result.score < 0.5 and result.box == seen.box for result in results)
+    assert all(result.lost and result.score < 0.4 and result.box == seen.box for result in results)
     assert tracker.template_updates == updates
     back = tracker.track(*last)
     assert not back.lost and iou(back.box, scene.box(6)) > 0.7

@@ -13,7 +13,7 @@ from .recovery import CYCLE, Recovery
 from .streams import Inspection, Streams
 
 MIN_SIDE = 8.0  # pixels; a thinner target is followed together with its surroundings
-LOST_BELOW, FOUND_ABOVE = 0.25, 0.5  # scores
+LOST_BELOW, FOUND_ABOVE = 0.2, 0.4  # scores
 SIZE_RATE = 0.75  # how much of a predicted change of size is taken, at a score of 1
 MAX_CORRECTION = 1.5  # of the network's idea of the target's size
 MOMENTUM = 0.5  # how much of the recent velocity moves the next search window
