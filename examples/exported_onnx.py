@@ -3,7 +3,7 @@
     python exported_onnx.py EXPORT_DIR rgb.mp4 x.mp4 X Y W H
 
 This is the least that a host in another language must do. It takes 8-bit video from aligned sensors, and leaves out
-what the package adds: raw readings, failed sensors and re-detection.
+what the package adds: raw readings, correcting sizes by the first frame, failed sensors and re-detection.
 """
 
 import json
