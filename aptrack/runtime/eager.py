@@ -1,11 +1,13 @@
 """Plain PyTorch, on any device."""
 
+import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..boxes import Array
 from ..model import APTrack
@@ -18,7 +20,9 @@ class EagerBackend(Backend):
 
     def __init__(self, model: APTrack, device: torch.device, threads: int | None) -> None:
         super().__init__(model.to(device))
-        self.device = device
+        self.device, self.threads = device, threads
+        if device.type == "cpu":
+            model = _with_convolutions(model)
         self.template_graph: Callable[..., Tensor] = TemplateGraph(model)
         self.search_graph: Callable[..., Tensor] = SearchGraph(model)
         self._worker = _worker_with(threads) if threads else None
@@ -38,7 +42,30 @@ class EagerBackend(Backend):
 
     def _run(self, graph: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         run = torch.inference_mode()(graph)
-        return self._worker.submit(run, *inputs).result() if self._worker else run(*inputs)
+        if self._worker and self.threads != torch.get_num_threads():  # a second OpenMP team slows both
+            return self._worker.submit(run, *inputs).result()
+        return run(*inputs)
+
+
+class Pointwise(nn.Module):
+    """A linear layer as a 1x1 convolution, which torch hands to oneDNN. On AMD processors that beats MKL."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight.detach()[..., None, None], linear.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        picture = tokens.reshape(1, -1, 1, tokens.shape[-1]).permute(0, 3, 1, 2)
+        return F.conv2d(picture, self.weight, self.bias).permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], -1)
+
+
+def _with_convolutions(model: APTrack) -> APTrack:
+    """A twin that shares the model's tensors."""
+    twin = copy.deepcopy(model, {id(tensor): tensor for tensor in model.parameters()})
+    for block in twin.blocks:
+        for name in ("qkv", "proj", "fc1", "fc2"):
+            setattr(block, name, Pointwise(getattr(block, name)))
+    return twin
 
 
 def _worker_with(threads: int) -> ThreadPoolExecutor:
