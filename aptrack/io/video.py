@@ -19,8 +19,8 @@ class Codec(NamedTuple):
 
 
 CODECS = {
-    # Browsers play VP8, but OpenCV's encoder is slow: a small picture keeps it from costing as much as tracking.
-    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 600_000)),
+    # Browsers play VP8, but OpenCV's encoder is slow: its time grows with the picture and the bit rate.
+    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 200_000)),
     ".mp4": Codec("mp4v", 720),
     ".avi": Codec("MJPG", 720),
 }
