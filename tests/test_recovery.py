@@ -72,6 +72,14 @@ def test_while_lost_the_box_and_template_stay_put(tracker, frames, scene, gone):
     assert not back.lost and iou(back.box, scene.box(6)) > 0.7
 
 
+def test_dark_noise_shows_nothing_but_a_dim_picture_does(tracker, frames, scene):
+    def dimmed(gain):
+        return [((gain * rgb + rng.integers(0, 6, rgb.shape)).astype(np.uint8), None) for rgb, _ in frames(8)]
+
+    assert overlaps(follow(tracker, dimmed(0.04), scene.box(0)), scene).min() > 0.6
+    assert all(result.lost and result.score == 0 for result in (tracker.track(*pair) for pair in dimmed(0)))
+
+
 @pytest.mark.parametrize("redetect", [True, False])
 def test_a_target_that_returns_elsewhere_is_found(loaded, frames, scene, redetect):
     tracker = Tracker(device="cpu", redetect=redetect)

@@ -8,6 +8,8 @@ import numpy as np
 from ..boxes import Array, Box, transform
 from ..crops import CORNERS, crop, window_matrix
 
+NEAR_BLACK = 24  # of 255
+
 Region = tuple[slice, slice]
 
 
@@ -31,7 +33,16 @@ class View(NamedTuple):
         return slice(*rows), slice(*columns)
 
     def is_blank(self, near: Region) -> bool:
-        """Whether the frame is one value throughout: dark, saturated or without readings."""
+        """Whether the frame is one value throughout (dark, saturated or without readings), or only dark noise."""
         coarse = 1 + max(self.frame.shape) // 256
-        first = np.nan_to_num(self.frame[0, 0])
-        return all((np.nan_to_num(part) == first).all() for part in (self.frame[near], self.frame[::coarse, ::coarse]))
+        first, parts = np.nan_to_num(self.frame[0, 0]), (self.frame[near], self.frame[::coarse, ::coarse])
+        return all((np.nan_to_num(part) == first).all() for part in parts) or all(map(_is_dark_noise, parts))
+
+
+def _is_dark_noise(pixels: Array) -> bool:
+    """Stretched, such noise passes for smoke or fine texture. In a dim picture, neighbours would be alike."""
+    if pixels.dtype != np.uint8 or pixels.max() > NEAR_BLACK:
+        return False
+    grey = pixels.sum(axis=2, dtype=np.float32)
+    grey -= grey.mean()
+    return bool((grey[1:] * grey[:-1]).sum() < 4 * grey.var() * math.sqrt(grey.size))  # four deviations of chance
