@@ -55,15 +55,12 @@ def yardstick():
 def inputs():
     large = [[cv2.resize(frame, (3840, 2160)) for frame in pair] for pair in frames[:16]]
     deep = [(rgb, 500 + 20 * x[..., 0].astype(np.uint16)) for rgb, x in frames[:31]]
+    elsewhere = np.indices((480, 640)).sum(axis=0).astype(np.uint8)  # stripes
     for label, pairs, box in (
         ("4K", large, clip.boxes[0] * (6, 4.5, 6, 4.5)),
         ("16-bit X", deep, clip.boxes[0]),
         ("target fills the frame", frames[:31], (0, 0, 640, 480)),
-        (
-            "lost",
-            frames[:1] + [(rgb[::-1] // 2, np.roll(x[::-1, ::-1], 99, 2) % 16) for rgb, x in frames[:30]],
-            clip.boxes[0],
-        ),
+        ("lost", frames[:1] + [(elsewhere, elsewhere)] * 30, clip.boxes[0]),
     ):
         ratio(f"{label} / usual", lambda p=pairs, b=box: seconds(trackers["onnxruntime"], p, b), usual, 3)
 
