@@ -99,7 +99,7 @@ def test_other_weights_get_other_graphs():
 def test_threads_limits_our_work_and_not_the_hosts(frames, scene):
     hosts, seen = torch.get_num_threads(), []
     tracker = Tracker(device="cpu", backend="torch", threads=hosts + 1)
-    tracker._backend.model.head.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
+    tracker._backend.search_graph.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
     follow(tracker, frames(2), scene.box(0))
     assert set(seen) == {hosts + 1}
     with ThreadPoolExecutor(1) as new_thread:
