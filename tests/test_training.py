@@ -91,8 +91,31 @@ def test_the_label_is_where_the_target_is(tmp_path):
             assert iou(cv2.boundingRect((search[..., 0] > 135).view(np.uint8)), label) > 0.85
 
 
-def test_samples_are_seeded_varied_and_sometimes_empty(data, tmp_path):
-    recipe = Recipe.load("default")
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_events_of_a_clip_show_its_real_motion(tmp_path, dtype):
+    boxes, pictures = [(150 + 8 * index, 100, 40, 60) for index in range(3)], np.full((3, 300, 400), 30, dtype)
+    for picture, (x, y, w, h) in zip(pictures, boxes, strict=True):
+        picture[y : y + h, x : x + w] = 220
+    write_images(tmp_path / "clip" / "x", pictures)
+    np.savetxt(tmp_path / "clip" / "groundtruth.txt", boxes, delimiter=",")
+    recipe = Recipe.load("paper", ["event_pairs=1"])
+    steps = Steps(Stage(read_corpus([str(tmp_path)], recipe, tmp_path), recipe, PRESETS["default"]))
+    found = []
+    for step in range(20):
+        sample = steps.sample(step, 2, 0)
+        red, _, blue = sample.search[1].numpy().astype(int).transpose(2, 0, 1)
+        # Where a bright target has just arrived it sets off ON events, and OFF ones where it has left.
+        bands = [cv2.erode((side > 100).view(np.uint8), np.ones((3, 3))) for side in (red - blue, blue - red)]
+        if all(band.any() for band in bands):
+            x, y, w, h = np.array(Box(*sample.box.tolist()).clipped(1, 1) * np.array(154)).round().astype(int)
+            found.append([band[y : y + h, x : x + w].sum() / band.sum() for band in bands])
+    assert len(found) >= 8
+    assert np.mean(found, axis=0) == pytest.approx([1, 0], abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["default", "events"])
+def test_samples_are_seeded_varied_and_sometimes_empty(data, tmp_path, name):
+    recipe = Recipe.load(name)
     steps = Steps(Stage(read_corpus([str(data)], recipe, tmp_path), recipe, PRESETS["default"]))
     batches = [batch for step in range(5) for batch in steps[step]]
     assert all(torch.equal(a, b) for a, b in zip(steps[0][0], batches[0], strict=True))
@@ -196,6 +219,7 @@ def test_fine_tuning_starts_from_the_default_weights(data, tmp_path, frames, sce
         ("step=3", "unknown setting 'step'"),
         ("steps=many", "must be a number"),
         ("model.wide=1", "model setting"),
+        ("event_pairs=99", "cannot exceed"),
         ("mix.tv=1", "unknown kind"),
     ],
 )

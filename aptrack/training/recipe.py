@@ -20,6 +20,8 @@ class Recipe:
     steps: int = 75_000
     pairs: int = 16  # two-sensor samples a step, over all processes
     singles: int = 0  # one-sensor samples a step, which cost half as much
+    event_pairs: int = 0  # how many of the pairs are events beside RGB, mostly at night
+    event_singles: int = 0  # how many of the singles are events
     seed: int = 0
     mixed_precision: bool = True  # bfloat16, where the hardware has it
 
@@ -48,6 +50,8 @@ class Recipe:
                 raise ValueError(f"{setting.name} is {value!r}; it must be true or false")
         if not self.steps or not self.pairs + self.singles:
             raise ValueError("steps, and pairs or singles, must be above 0")
+        if self.event_pairs > self.pairs or self.event_singles > self.singles:
+            raise ValueError("event_pairs and event_singles are part of pairs and singles, so cannot exceed them")
         if self.decay not in ("step", "linear"):
             raise ValueError(f"decay is {self.decay!r}; it must be step or linear")
 

@@ -10,6 +10,7 @@ from torch.utils.data import Dataset, default_collate
 
 from ..boxes import Array
 from ..crops import PADDING, stretch, template_of
+from .night import EventCamera
 from .scenes import Scene, Stage
 from .sensors import draw_camera, draw_failure, draw_x_sensor, misalign
 
@@ -41,8 +42,11 @@ class Steps(Dataset[list[Batch]]):
 
     def sample(self, step: int, streams: int, place: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, step, streams, place])
-        scene = self.stage.draw(rng, paired=streams == 2)
-        pictures = self._film(rng, scene, streams)
+        with_events = place < (self.recipe.event_pairs if streams == 2 else self.recipe.event_singles)
+        events = EventCamera.draw(rng) if with_events else None
+        scene = self.stage.draw(rng, paired=streams == 2, events=events)
+        films = events.film(rng, scene.views)[-streams:] if events else self._film(rng, scene, streams)
+        pictures = np.array([[_finish(p, v.inside) for p, v in zip(film, scene.views, strict=True)] for film in films])
         extents = np.array([scene.initial.box[2:], scene.dynamic.box[2:]])
         # A tracker knows the dynamic box only as it cut it: at the usual area, and roughly of this shape.
         extents[1] *= np.exp(rng.normal(0, 0.14) * np.array([1, -1])) / scene.dynamic.box.size
@@ -60,8 +64,8 @@ class Steps(Dataset[list[Batch]]):
             torch.tensor(_silhouette(scene)),
         )
 
-    def _film(self, rng: Generator, scene: Scene, streams: int) -> Array:
-        """(streams, 3, size, size, 3): what each sensor makes of the three views."""
+    def _film(self, rng: Generator, scene: Scene, streams: int) -> list[list[Array]]:
+        """What each sensor makes of the three views."""
         rgb = [view.picture for view in scene.views]
         x = [view.x for view in scene.views if view.x is not None]
         if not x and (streams == 2 or (self.recipe.hardship and not scene.thermal_only and rng.random() < 0.1)):
@@ -81,7 +85,7 @@ class Steps(Dataset[list[Batch]]):
             if rng.random() < 0.5:
                 shift, scale = rng.normal(0, 2.5 if failed else 1, 2), np.exp(rng.normal(0, 0.02))
                 films[1] = [misalign(picture, shift + rng.normal(0, 0.7, 2), scale) for picture in films[1]]
-        return np.array([[_finish(p, v.inside) for p, v in zip(film, scene.views, strict=True)] for film in films])
+        return films
 
 
 def _silhouette(scene: Scene) -> Array:

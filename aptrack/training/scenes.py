@@ -13,7 +13,8 @@ from ..boxes import Array, Box, transform
 from ..crops import window_matrix
 from ..model import ModelConfig
 from .canvas import ELLIPSE, TARGET, Canvas, Pose, Subject, bend, cloud, random_linear, render
-from .corpus import Corpus, Shot, Track
+from .corpus import Corpus, Shot, Track, read_frame
+from .night import EventCamera
 from .recipe import Recipe
 from .sensors import recolour
 
@@ -74,14 +75,18 @@ class Stage:
                 pools[kind] = chosen, np.array([track.weight for track in chosen])
         return pools
 
-    def draw(self, rng: Generator, paired: bool) -> Scene:
-        real_pair = rng.random() < REAL_X_SHARE[paired]
+    def draw(self, rng: Generator, paired: bool, events: EventCamera | None = None) -> Scene:
+        """With `events`, the X of a clip is what that camera makes of its motion, and other scenes have none."""
+        real_pair = rng.random() < REAL_X_SHARE[paired] and not events
         pools = self.pools[real_pair] or self.pools[not real_pair]
         shares = np.array([self.recipe.mix[kind] * min(weights.sum(), PLENTY) for kind, (_, weights) in pools.items()])
         kind = _pick(rng, list(pools), shares)
         track = _pick(rng, *pools[kind])
 
-        subjects = [self._region(rng, track)] * 3 if kind == "regions" else self._moments(rng, track)
+        if kind == "regions":
+            subjects = [self._region(rng, track)] * 3
+        else:
+            subjects = self._moments(rng, track, events if kind == "clips" else None)
         poses = self._poses(rng, subjects[0].silhouette is not None, moving=len(track.boxes) > 1)
         present = not self.recipe.hardship or rng.random() > 0.09
         if not present and kind == "stills" and track.group in self.groups and not track.paired:
@@ -102,16 +107,22 @@ class Stage:
             self._extend(rng, scene, poses)
         if self.recipe.hardship:
             self._obstruct(rng, scene, track, subjects[2], poses[2])
+        if events and kind != "clips":
+            for view in scene.views:
+                view.x = None
         return scene
 
     def _render(self, subject: Subject, pose: Pose) -> Canvas:
         return render(subject, pose, self.config.search_size, self.config.search_factor)
 
-    def _moments(self, rng: Generator, track: Track) -> list[Subject]:
+    def _moments(self, rng: Generator, track: Track, events: EventCamera | None) -> list[Subject]:
         count = len(track.shots)
         search = int(rng.integers(count))
         near = [int(rng.integers(max(0, search - gap), min(count, search + gap + 1))) for gap in (MAX_GAP, RECENT_GAP)]
         subjects = {index: Subject.of(track, index) for index in {*near, search}}
+        for index, subject in subjects.items() if events else ():
+            other = track.shots[np.clip(index + rng.choice([-1, 1]) * (1 + (rng.random() < 0.12)), 0, count - 1)]
+            subject.x = events.between(rng, read_frame(other.rgb or other.x), subject.picture)
         return [subjects[index] for index in (*near, search)]
 
     def _region(self, rng: Generator, track: Track) -> Subject:
@@ -227,7 +238,8 @@ class Stage:
                 view.objects[(_obstacle(rng, view.box, size) > 0) & (view.objects == 0)] = TARGET
             if rng.random() > chance:
                 continue
-            if self.cutouts[track.paired] and not scene.thermal_only and rng.random() < 0.55:
+            same_sensors = not scene.thermal_only and track.paired == (view.x is not None)
+            if self.cutouts[track.paired] and same_sensors and rng.random() < 0.55:
                 rival = self._rival(rng, track)
                 shift = (0.5 - view.box.centre) * self.config.search_factor + _direction(rng) * rng.uniform(0.2, 0.9)
                 layer = self._render(rival, Pose(np.eye(2), shift, np.exp(rng.normal(0, 0.25)) * np.ones(2)))

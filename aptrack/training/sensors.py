@@ -81,17 +81,27 @@ def _draw_events(rng: Generator) -> Sensor:
             matrix = np.column_stack([np.eye(2), by])
             return cv2.warpAffine(image, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
 
-        # Without a mask the moving region is blurred and ragged, or it would give the box away.
-        moving = (canvas.objects > 0).astype(np.float32)
-        if not moving.any():
-            moving = (cv2.blur(canvas.target, (21, 21)) + 40 * cloud(rng, size, 12) > 110).astype(np.float32)
+        moving = moving_parts(rng, canvas).astype(np.float32)
         own = rng.normal(0, 2.5, 2)
         moving = np.maximum(moving, moved(moving, own))
         change = now - np.where(moving > 0.5, moved(now, own), moved(now, rng.normal(0, 1.2, 2) * camera_moves))
-        change += rng.standard_normal((size, size), np.float32) * (threshold * (0.2 + 12 * noise))
-        return render_polarity(np.sign(change).astype(np.int8) * (np.abs(change) > threshold))
+        return fire(rng, change, threshold, threshold * (0.2 + 12 * noise))
 
     return sense
+
+
+def moving_parts(rng: Generator, canvas: Canvas) -> Array:
+    """Without a mask the moving region is blurred and ragged, or it would give the box away."""
+    if canvas.objects.any():
+        return canvas.objects > 0
+    return cv2.blur(canvas.target, (21, 21)) + 40 * cloud(rng, len(canvas.target), 12) > 110
+
+
+def fire(rng: Generator, change: Array, threshold: float, noise: float) -> Array:
+    """The picture of the events that a change of log brightness sets off."""
+    grain = rng.standard_normal(min(change.size, 99_991), np.float32)  # repeated over a large frame, to save time
+    change = change + np.resize(grain * noise, change.shape)
+    return render_polarity(np.sign(change).astype(np.int8) * (np.abs(change) > threshold))
 
 
 def recolour(rng: Generator, picture: Array) -> Array:
@@ -122,7 +132,7 @@ def draw_camera(rng: Generator, colour: bool) -> Effect:
         side = int(np.clip(size * resolution * np.exp(rng.normal(0, 0.2)), 24, size))
         picture = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
         if rng.random() < 0.3:
-            picture = _noisy(rng, picture, rng.uniform(1, 10), colour and not monochrome)
+            picture = noisy(rng, picture, rng.uniform(1, 10), colour and not monochrome)
         if rng.random() < 0.3:
             encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(25, 90))])[1]
             picture = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
@@ -152,7 +162,7 @@ def draw_failure(rng: Generator, colour: bool) -> Effect:
         side = int(rng.integers(size // 3, size + 1))
         gain = 0 if kind == "dead" else 0.1 * 0.1**severity
         dim = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA) * np.float32(gain) + rng.uniform(0, 8)
-        return cv2.resize(stretch(_noisy(rng, dim, rng.uniform(0, 3), colour)), (size, size))
+        return cv2.resize(stretch(noisy(rng, dim, rng.uniform(0, 3), colour)), (size, size))
 
     return fail
 
@@ -164,7 +174,7 @@ def misalign(picture: Array, shift: Array, scale: float) -> Array:
     return cv2.warpAffine(picture, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
 
 
-def _noisy(rng: Generator, picture: Array, deviation: float, colour: bool) -> Array:
+def noisy(rng: Generator, picture: Array, deviation: float, colour: bool) -> Array:
     noise = rng.standard_normal((*picture.shape[:2], 3 if colour else 1), np.float32)
     return to_bytes(picture + noise * np.float32(deviation))
 
