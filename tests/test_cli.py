@@ -74,6 +74,12 @@ def test_rows_are_the_apis_and_the_video_shows_the_box_on_both_sensors(clip, exp
         assert bottom_edge[1] > bottom_edge[[0, 2]].max() + 50
 
 
+@pytest.mark.parametrize(("asked", "height"), [("241", 240), ("2000", 480)])
+def test_the_video_has_the_height_asked_for_up_to_the_frames(clip, asked, height):
+    assert track("rgb", "x", "--box", BOX, "--video", "v.webm", "--video-height", asked) == 0
+    assert {picture.shape for picture in open_source("v.webm")} == {(height, height * 8 // 3, 3)}
+
+
 def test_several_targets_in_each_format(clip, expected, capsys):
     boxes = "--box", BOX, "--box", "-10,300,80,60"
     for out in (["--out", "b.txt"], ["--out", "b.csv"], ["--out", "b.jsonl"], []):

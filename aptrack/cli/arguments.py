@@ -30,6 +30,7 @@ def parse_arguments(argv: list[str]) -> Namespace:
     track.add_argument("--box", type=_box, action="append", metavar="X,Y,W,H", help="in the first frame; repeatable")
     track.add_argument("--out", type=Path, help=".txt, .csv or .jsonl (default: standard output)")
     track.add_argument("--video", type=Path, help=".webm, .mp4 or .avi, showing both sensors")
+    track.add_argument("--video-height", type=_height, metavar="PIXELS", help="default: 192 for .webm, else 720")
     track.add_argument("--alignment", type=Path, metavar="FILE", help="text file with a 3x3 homography from X to RGB")
     _add_tracker_options(track)
 
@@ -47,7 +48,7 @@ def parse_arguments(argv: list[str]) -> Namespace:
     train = command("train", "train or fine-tune weights; run it again to resume")
     train.add_argument("data", nargs="+", metavar="DATA", help="a folder of clips, or DATASET=FOLDER")
     train.add_argument("--out", required=True, type=Path, metavar="DIR", help="becomes the checkpoint")
-    train.add_argument("--recipe", default="default", help="default, finetune, paper, or a JSON file")
+    train.add_argument("--recipe", default="default", help="default, events, finetune, paper, or a JSON file")
     train.add_argument("--set", action="append", metavar="KEY=VALUE", help="change one of the recipe's settings")
     train.add_argument("--workers", type=int, help="data loading processes (default: 0 on a CPU, 8 on a GPU)")
     train.add_argument("--device", help="default: cuda if there is one, else cpu")
@@ -91,3 +92,9 @@ def _box(text: str) -> tuple[float, ...]:
     except ValueError:
         raise ArgumentTypeError(f"expected four numbers x,y,w,h, got {text!r}") from None
     return x, y, w, h
+
+
+def _height(text: str) -> int:
+    if not text.isdecimal() or int(text) < 32:
+        raise ArgumentTypeError(f"expected a whole number of pixels, 32 or more, got {text!r}")
+    return int(text)

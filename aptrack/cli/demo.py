@@ -13,7 +13,7 @@ from .track import check_output, follow
 
 
 def run(arguments: Namespace) -> None:
-    video, scene = VideoWriter(arguments.video, 30), SyntheticScene()
+    video, scene = VideoWriter(arguments.video, fps=30, height=360), SyntheticScene()
     check_output(video.path)
     tracker = Tracker(**tracker_options(arguments))
     frames = tqdm(scene, total=scene.length, unit="frame", disable=None)

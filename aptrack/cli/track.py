@@ -38,7 +38,8 @@ def run(arguments: Namespace) -> None:
 
     alignment = as_alignment(read_rows(arguments.alignment)) if arguments.alignment else None
     rows = ResultWriter(arguments.out, len(arguments.box))
-    video = VideoWriter(arguments.video, sources[0].fps or sources[-1].fps) if arguments.video else None
+    fps = sources[0].fps or sources[-1].fps
+    video = VideoWriter(arguments.video, fps, arguments.video_height) if arguments.video else None
     inputs = [Path(name) for name in (arguments.rgb, arguments.x, arguments.alignment) if name]
     inputs += [path for source in sources if isinstance(source, Images) for path in source.paths]
     for output in [*rows.paths, *([video.path] if video else [])]:
@@ -75,7 +76,7 @@ def follow(
             except ValueError as error:
                 raise ValueError(f"frame {index}: {error}".replace("alignment=", "--alignment")) from error
             if video:
-                video.write(side_by_side(arrays, rig, results, video.codec.height))
+                video.write(side_by_side(arrays, rig, results, video.height))
             yield results
 
 

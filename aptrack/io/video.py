@@ -1,5 +1,6 @@
 """Writing the video that shows a run."""
 
+import math
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,13 +15,13 @@ from ..boxes import Array
 
 class Codec(NamedTuple):
     fourcc: str
-    height: int  # of the picture, at most
-    settings: tuple[int, ...] = ()
+    height: int  # of the picture, at most, unless the user chooses
+    bits: float = 0  # a pixel and frame; 0 leaves the bit rate to OpenCV
 
 
 CODECS = {
     # Browsers play VP8, but OpenCV's encoder is slow: its time grows with the picture and the bit rate.
-    ".webm": Codec("VP80", 240, (cv2.VIDEOWRITER_PROP_BITRATE, 200_000)),
+    ".webm": Codec("VP80", 192, 0.043),
     ".mp4": Codec("mp4v", 720),
     ".avi": Codec("MJPG", 720),
 }
@@ -29,10 +30,11 @@ CODECS = {
 class VideoWriter:
     """Encodes on its own thread, one picture behind. The file is not touched until the first picture."""
 
-    def __init__(self, path: Path, fps: float | None) -> None:
+    def __init__(self, path: Path, fps: float | None, height: int | None = None) -> None:
         if path.suffix.lower() not in CODECS:
             raise ValueError(f"cannot write {path}; a video's name must end in {', '.join(CODECS)}")
         self.path, self.codec = path, CODECS[path.suffix.lower()]
+        self.height = height or self.codec.height
         self.fps = round(fps, 2) if fps and 1 <= fps <= 240 else 30
         self._writer, self._thread = cv2.VideoWriter(), ThreadPoolExecutor(1)
         self._pending: Future[object] | None = None
@@ -46,8 +48,10 @@ class VideoWriter:
 
     def _open(self, size: tuple[int, int]) -> None:
         fourcc = cv2.VideoWriter.fourcc(*self.codec.fourcc)
+        rate = math.ceil(self.codec.bits * size[0] * size[1] * self.fps / 1000) * 1000  # VP8 counts whole kilobits
+        settings = (cv2.VIDEOWRITER_PROP_BITRATE, rate) if rate else ()
         with _stderr_muted():  # for every WebM file, OpenCV prints that the codec is unsupported, and then uses it
-            self._writer.open(str(self.path.absolute()), cv2.CAP_FFMPEG, fourcc, self.fps, size, self.codec.settings)
+            self._writer.open(str(self.path.absolute()), cv2.CAP_FFMPEG, fourcc, self.fps, size, settings)
         if not self._writer.isOpened():
             raise OSError(f"cannot write the video {self.path}")
 
