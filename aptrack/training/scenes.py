@@ -13,7 +13,7 @@ from ..boxes import Array, Box, transform
 from ..crops import window_matrix
 from ..model import ModelConfig
 from .canvas import ELLIPSE, TARGET, Canvas, Pose, Subject, bend, cloud, random_linear, render
-from .corpus import Corpus, Shot, Track, read_frame
+from .corpus import Corpus, Shot, Track
 from .night import EventCamera
 from .recipe import Recipe
 from .sensors import recolour
@@ -120,9 +120,11 @@ class Stage:
         search = int(rng.integers(count))
         near = [int(rng.integers(max(0, search - gap), min(count, search + gap + 1))) for gap in (MAX_GAP, RECENT_GAP)]
         subjects = {index: Subject.of(track, index) for index in {*near, search}}
-        for index, subject in subjects.items() if events else ():
-            other = track.shots[np.clip(index + rng.choice([-1, 1]) * (1 + (rng.random() < 0.12)), 0, count - 1)]
-            subject.x = events.between(rng, read_frame(other.rgb or other.x), subject.picture)
+        if events:
+            for index, subject in subjects.items():
+                other = np.clip(index + rng.choice([-1, 1]) * (1 + (rng.random() < 0.12)), 0, count - 1)
+                before = Subject.in_box(track.shots[other]).picture
+                subject.x = events.between(rng, before, subject.picture)
         return [subjects[index] for index in (*near, search)]
 
     def _region(self, rng: Generator, track: Track) -> Subject:
