@@ -113,6 +113,21 @@ def test_events_of_a_clip_show_its_real_motion(tmp_path, dtype):
     assert np.mean(found, axis=0) == pytest.approx([1, 0], abs=0.15)
 
 
+def test_a_part_is_labelled_inside_its_object(tmp_path):
+    mask = np.zeros((400, 400), np.uint8)
+    mask[150:250, 160:240] = 1
+    write_images(tmp_path / "stills" / "s" / "mask", [mask])
+    write_images(tmp_path / "stills" / "s" / "rgb", [np.dstack([30 + 190 * mask] * 3)])
+    recipe = Recipe.load("paper", ['mix={"parts": 1}'])
+    steps = Steps(Stage(read_corpus([str(tmp_path)], recipe, tmp_path), recipe, PRESETS["default"]))
+    for step in range(20):
+        sample = steps.sample(step, 1, 0)
+        whole, part = sample.search[0, ..., 0].numpy() > 125, sample.silhouette[0].numpy() > 127
+        assert whole[part].mean() > 0.9
+        assert part.sum() < 0.5 * whole.sum()
+        assert iou(cv2.boundingRect(part.view(np.uint8)), np.array(Box(*sample.box.tolist()).clipped(1, 1)) * 154) > 0.8
+
+
 @pytest.mark.parametrize("name", ["default", "events"])
 def test_samples_are_seeded_varied_and_sometimes_empty(data, tmp_path, name):
     recipe = Recipe.load(name)

@@ -1,7 +1,7 @@
 """Search-sized pictures of a scene, and the ways in which things are put on them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -25,6 +25,7 @@ class Subject:
     outline: Array  # (N, 2) points on the object's convex hull
     instances: Array | None = None
     silhouette: Array | None = None
+    whole: Array | None = None  # the silhouette of the object, if only a part of it is followed
 
     @classmethod
     def in_box(cls, shot: Shot, box: Box | None = None) -> "Subject":
@@ -42,10 +43,23 @@ class Subject:
             inside = instances == track.instance if track.instance else instances > 0
             if inside.any():
                 subject.instances, subject.silhouette = instances, inside.astype(np.uint8) * 255
-                contours = cv2.findContours(subject.silhouette, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-                hull = cv2.convexHull(np.concatenate(contours)).reshape(-1, 1, 2)
-                subject.outline = (hull + CORNERS).reshape(-1, 2)
+                subject.outline = _hull(subject.silhouette)
         return subject
+
+    def part(self, fractions: Box) -> "Subject":
+        """What lies within an ellipse, which is given in fractions of the object's box."""
+        if self.silhouette is None:
+            return self
+        ellipse = transform(window_matrix(Box.bounding(self.outline)) @ window_matrix(fractions), ELLIPSE)
+        part = self.silhouette & cv2.fillConvexPoly(np.zeros_like(self.silhouette), ellipse.astype(np.int32), (255,))
+        if min(cv2.boundingRect(part)[2:]) < 4:
+            return self
+        return replace(self, outline=_hull(part), silhouette=part, whole=self.silhouette)
+
+
+def _hull(silhouette: Array) -> Array:
+    contours = cv2.findContours(silhouette, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return (cv2.convexHull(np.concatenate(contours)).reshape(-1, 1, 2) + CORNERS).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -95,7 +109,7 @@ def render(subject: Subject, pose: Pose, size: int, factor: float) -> Canvas:
         target, objects = _filled(transform(to_canvas, subject.outline), size), np.zeros((size, size), np.uint8)
     else:
         target, objects = warp(subject.silhouette, to_frame, size), warp(subject.instances, to_frame, size) % 31
-        objects[target > 127] = TARGET
+        objects[(target if subject.whole is None else warp(subject.whole, to_frame, size)) > 127] = TARGET
     return Canvas(
         crop(subject.picture, to_frame, size), x, box, inside, target, objects, subject.silhouette is not None
     )

@@ -1,6 +1,7 @@
 """An index of the training footage, from which frames are read on demand."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -39,6 +40,7 @@ class Track:
     instance: int = 0  # its number in the masks; 0 takes all that is masked
     weight: float = 1.0
     loose: bool = False
+    gapless: bool = False  # every frame of a video, rather than a still or key frames
 
     @property
     def paired(self) -> bool:
@@ -84,13 +86,15 @@ def _add_clip(corpus: Corpus, sequence: Sequence, loose: bool, cache: Path) -> N
     shots = _shots(sequence.rgb, sequence.x, sequence.masks, cache)
     if len(shots) != len(sequence):
         raise ValueError(f"sequence {sequence.name}: {len(sequence)} boxes but {len(shots)} readable frames")
+    numbers = [int("0" + re.sub(r"\D", "", path.stem)) for shot in shots[:2] if (path := shot.rgb or shot.x)]
+    gapless = len(numbers) == 2 and numbers[1] - numbers[0] == 1
     targets = [(sequence.boxes, sequence.visible), *((boxes, usable(boxes)) for boxes in sequence.other_targets)]
     for boxes, labelled in targets:
         visible = labelled & ~np.any([_covers(other, boxes) for other, _ in targets], axis=0)
         if visible.any():
             weight = (0.15 if loose else 1) * min(visible.sum() / 100, 1) ** 0.5 / len(targets) ** 0.5
             seen = [shot for shot, keep in zip(shots, visible, strict=True) if keep]
-            corpus.clips.append(Track(seen, boxes[visible], sequence.name, weight=weight, loose=loose))
+            corpus.clips.append(Track(seen, boxes[visible], sequence.name, 0, weight, loose, gapless))
     if not loose:
         corpus.scenes.append(shots)
 

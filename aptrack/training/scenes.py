@@ -19,10 +19,11 @@ from .recipe import Recipe
 from .sensors import recolour
 
 MAX_GAP, RECENT_GAP = 200, 12  # frames from the search to the initial and the dynamic template
+PART_GAP = 3  # the same for a part, which keeps its place on the object only briefly
 REAL_X_SHARE = {True: 0.42, False: 0.14}  # of two-sensor and one-sensor samples, if there is RGB-only footage too
 PLENTY = 30  # total weight of tracks; a kind with less is drawn less often, or it would be learnt by heart
 T = TypeVar("T")
-KINDS = ("clips", "stills", "cutouts", "regions")
+KINDS = ("clips", "stills", "cutouts", "regions", "parts")
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Stage:
         regions = [Track(shots, np.empty(0), "", weight=len(shots) ** 0.5) for shots in corpus.scenes]
         # A clip shows its object in many poses, so it is worth many stills.
         cutouts = [replace(t, weight=t.weight * min(len(t.shots), 20)) for t in cutouts]
-        tracks = dict(zip(KINDS, (corpus.clips, corpus.stills, cutouts, regions), strict=True))
+        tracks = dict(zip(KINDS, (corpus.clips, corpus.stills, cutouts, regions, cutouts), strict=True))
         self.pools = {real: self._pools(tracks, real) for real in (False, True)}
         if not any(self.pools.values()):
             raise ValueError(f"the data has none of the kinds in the recipe's mix ({', '.join(recipe.mix)})")
@@ -81,12 +82,18 @@ class Stage:
         pools = self.pools[real_pair] or self.pools[not real_pair]
         shares = np.array([self.recipe.mix[kind] * min(weights.sum(), PLENTY) for kind, (_, weights) in pools.items()])
         kind = _pick(rng, list(pools), shares)
-        track = _pick(rng, *pools[kind])
+        tracks, weights = pools[kind]
+        if events and kind == "clips":
+            weights = weights * [1 if track.gapless else 1e-6 for track in tracks]
+        track = _pick(rng, tracks, weights)
 
+        real_events = events if track.gapless and kind in ("clips", "parts") else None
         if kind == "regions":
             subjects = [self._region(rng, track)] * 3
+        elif kind == "parts":
+            subjects = _parts(rng, self._moments(rng, track, (PART_GAP, PART_GAP), real_events))
         else:
-            subjects = self._moments(rng, track, events if kind == "clips" else None)
+            subjects = self._moments(rng, track, (MAX_GAP, RECENT_GAP), real_events)
         poses = self._poses(rng, subjects[0].silhouette is not None, moving=len(track.boxes) > 1)
         present = not self.recipe.hardship or rng.random() > 0.09
         if not present and kind == "stills" and track.group in self.groups and not track.paired:
@@ -107,7 +114,7 @@ class Stage:
             self._extend(rng, scene, poses)
         if self.recipe.hardship:
             self._obstruct(rng, scene, track, subjects[2], poses[2])
-        if events and kind != "clips":
+        if events and not real_events:
             for view in scene.views:
                 view.x = None
         return scene
@@ -115,10 +122,12 @@ class Stage:
     def _render(self, subject: Subject, pose: Pose) -> Canvas:
         return render(subject, pose, self.config.search_size, self.config.search_factor)
 
-    def _moments(self, rng: Generator, track: Track, events: EventCamera | None) -> list[Subject]:
+    def _moments(
+        self, rng: Generator, track: Track, gaps: tuple[int, int], events: EventCamera | None
+    ) -> list[Subject]:
         count = len(track.shots)
         search = int(rng.integers(count))
-        near = [int(rng.integers(max(0, search - gap), min(count, search + gap + 1))) for gap in (MAX_GAP, RECENT_GAP)]
+        near = [int(rng.integers(max(0, search - gap), min(count, search + gap + 1))) for gap in gaps]
         subjects = {index: Subject.of(track, index) for index in {*near, search}}
         if events:
             for index, subject in subjects.items():
@@ -259,6 +268,20 @@ class Stage:
 
 def _pick(rng: Generator, items: list[T], weights: Array | None = None) -> T:
     return items[rng.choice(len(items), p=None if weights is None else weights / weights.sum())]
+
+
+def _parts(rng: Generator, subjects: list[Subject]) -> list[Subject]:
+    """The same part of each, often the top. If targets were always whole, a box on a head would grow to the body."""
+    first = subjects[0]
+    if first.silhouette is None:
+        return subjects
+    whole, points = Box.bounding(first.outline), np.argwhere(first.silhouette[::2, ::2])[:, ::-1] * 2
+    side = max(whole.size * rng.uniform(0.25, 0.6), 14)
+    sides = side * np.exp(rng.normal(0, 0.2) * np.array([1, -1]))
+    centre = points[int(len(points) * rng.random() * rng.choice([0.08, 1]))] if len(points) else whole.centre
+    fractions = Box.around((centre - whole[:2]) / whole[2:], *(sides / whole[2:]))
+    parts = [subject.part(fractions) for subject in subjects]
+    return parts if all(part.whole is not None for part in parts) else subjects
 
 
 def _log_aspect(track: Track) -> float:

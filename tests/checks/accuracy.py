@@ -1,6 +1,6 @@
 """The accuracy figures in the model card, from a folder of labelled clips.
 
-python accuracy.py CLIPS [SECTION ...] [--weights FOLDER]
+python accuracy.py CLIPS [SECTION ...] [--weights FOLDER] [--backend torch]
 """
 
 import argparse
@@ -14,28 +14,34 @@ from aptrack.boxes import iou
 from aptrack.datasets import read_dataset
 from aptrack.events import render_polarity
 
-rng = np.random.default_rng(0)
+
+def load(**options):
+    return Tracker(arguments.weights, backend=arguments.backend, threads=arguments.threads, **options)
 
 
-def run(clip, change=lambda frames, clip: frames, **options):
+def run(clip, change=lambda frames, clip: frames, order=None, **options):
     """Each visible frame's IoU and score, and the share of template updates taken."""
-    tracker = Tracker(arguments.weights, threads=arguments.threads, **options)
-    frames = iter(change(clip.read(range(len(clip))), clip))
-    tracker.init(*next(frames), clip.boxes[0])
-    rows = np.array([[*clip.boxes[0], 1]] + [[*(r := tracker.track(*pair)).box, r.score] for pair in frames])
-    return iou(rows[:, :4], clip.boxes), rows[:, 4], tracker.template_updates / ((len(clip) - 1) // 5)
+    tracker, frames, indices = load(**options), change(clip.read(range(len(clip))), clip), np.arange(len(clip))
+    if order:
+        indices = order(indices)
+        indices = indices[clip.visible[indices].argmax() :]
+        frames = map(list(frames).__getitem__, indices)
+    frames, truth, visible = iter(frames), clip.boxes[indices], clip.visible[indices]
+    tracker.init(*next(frames), truth[0])
+    rows = np.array([[*truth[0], 1]] + [[*(r := tracker.track(*pair)).box, r.score] for pair in frames])
+    return iou(rows[:, :4], truth)[visible], rows[visible, 4], tracker.template_updates / ((len(truth) - 1) // 5)
 
 
 def show(label, clips, *change, **options):
     runs = [run(clip, *change, **options) for clip in clips]
-    aucs = [100 * (r[0][c.visible, None] > np.linspace(0, 1, 21)).mean() for r, c in zip(runs, clips, strict=True)]
+    aucs = [100 * (overlaps[:, None] > np.linspace(0, 1, 21)).mean() for overlaps, _, _ in runs]
     print(f"{label:44} {np.mean(aucs):5.1f}   {' '.join(f'{auc:.1f}' for auc in aucs)}", flush=True)
     return runs
 
 
 def show_groups(label, **options):
     groups = {"RGB": rgb_only, "paired": paired, "X only": x_only}
-    return [r for name, clips in groups.items() for r in show(f"{name}, {label}", clips, **options)]
+    return [r for name, clips in groups.items() if clips for r in show(f"{name}, {label}", clips, **options)]
 
 
 def each(function):
@@ -48,8 +54,9 @@ def default():
     print(f"above 0.65, IoU over 0.5: {(confident > 0.5).mean():.1%}; updates taken: {np.mean(updates):.1%}")
 
 
-def torch():
-    show_groups("fp32 PyTorch", backend="torch")
+def starts():
+    show_groups("backwards", order=lambda indices: indices[::-1])
+    show_groups("from the middle", order=lambda indices: indices[len(indices) // 2 :])
 
 
 def updates():
@@ -99,26 +106,31 @@ def formats():
         show(label, clips, each(lambda rgb, x, convert=convert: (rgb, convert(x))))
 
 
-def events():
+def events(light=0.02):
     def night(with_events):
         def change(frames, clip):
-            before = None
+            before, rng = None, np.random.default_rng(0)
             for rgb, _ in frames:
                 now = np.log(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) + np.float32(12))
                 step = now - (np.roll(now, 1, axis=1) if before is None else before)
-                dark = (0.02 * rgb + 2 * rng.standard_normal(rgb.shape, np.float32)).clip(0, 255).astype(np.uint8)
+                dark = (light * rgb + 2 * rng.standard_normal(rgb.shape, np.float32)).clip(0, 255).astype(np.uint8)
                 yield dark, render_polarity(np.sign(step).astype(np.int8) * (abs(step) > 0.2)) if with_events else None
                 before = now
 
         return change
 
-    show("RGB at 2% with noise", rgb_only, night(False))
-    show("RGB at 2% with noise, simulated events", rgb_only, night(True))
+    show(f"RGB at {light:.1%} with noise", rgb_only, night(False))
+    show(f"RGB at {light:.1%} with noise, simulated events", rgb_only, night(True))
+
+
+def darker():
+    events(0.01)
+    events(0.005)
 
 
 def recovery():
     """Ten frames of tracking and ten of black; then the target returns half the frame's width or height away."""
-    tracker, delays, flagged = Tracker(arguments.weights, threads=arguments.threads), [], []
+    tracker, delays, flagged = load(), [], []
     for clip in rgb_only + paired + x_only:
         frames = list(clip.read(range(len(clip))))
         for start, axis in ((0, 0), (len(clip) // 2, 1)):
@@ -143,16 +155,17 @@ def recovery():
     print(f"found within 20 frames in {np.isfinite(delays).sum()} of {len(delays)} trials")
 
 
-SECTIONS = {f.__name__: f for f in (default, torch, updates, plain, bgr, sensors, formats, events, recovery)}
+SECTIONS = {f.__name__: f for f in (default, starts, updates, plain, bgr, sensors, formats, events, darker, recovery)}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("clips", type=Path)
 parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
 parser.add_argument("--weights")
+parser.add_argument("--backend", default="auto")
 parser.add_argument("--threads", type=int)
 arguments = parser.parse_args()
 everything = read_dataset(arguments.clips, "clips")
 rgb_only, x_only = [clip for clip in everything if not clip.x], [clip for clip in everything if not clip.rgb]
 paired = [clip for clip in everything if clip.rgb and clip.x]
-loaded = Tracker(arguments.weights, threads=arguments.threads)  # so that each clip's tracker shares it
+loaded = load()  # so that each clip's tracker shares it
 for section in arguments.sections:
     SECTIONS[section]()
