@@ -14,7 +14,7 @@ from .streams import Inspection, Streams
 
 MIN_SIDE = 8.0  # pixels; a thinner target is followed together with its surroundings
 LOST_BELOW, FOUND_ABOVE = 0.2, 0.4  # scores
-SIZE_RATE = 0.75  # how much of a predicted change of size is taken, at a score of 1
+SIZE_RATE = 0.2  # how much of a predicted change of size the next window takes, at a score of 1
 MAX_CORRECTION = 1.5  # of the network's idea of the target's size
 MOMENTUM = 0.5  # how much of the recent velocity moves the next search window
 
@@ -38,6 +38,7 @@ class Target:
     def __init__(self, backend: Backend, options: Options, rig: Rig, frames: list[Array | None], box: Box) -> None:
         self.backend, self.options, self.rig = backend, options, rig
         self.box = Box.around(box.centre, max(box.w, MIN_SIDE), max(box.h, MIN_SIDE))
+        self.found = self.box  # what is reported; `box`, which windows and templates are cut for, lags it in size
         self.shrink = (box.w / self.box.w, box.h / self.box.h)
         self.velocity, self.usual_size = np.zeros(2), np.array(self.box[2:])
         self.score, self.lost, self.frames, self.updates = 1.0, False, 0, 0
@@ -51,7 +52,7 @@ class Target:
 
     @property
     def reported_box(self) -> Box:
-        box = Box.around(self.box.centre, self.box.w * self.shrink[0], self.box.h * self.shrink[1])
+        box = Box.around(self.found.centre, self.found.w * self.shrink[0], self.found.h * self.shrink[1])
         return box.clipped(*self.rig.bounds, min_side=min(box.w, box.h, 1))
 
     def plan(self, rig: Rig, frames: list[Array | None]) -> Plan:
@@ -130,8 +131,12 @@ class Target:
 
     def _move(self, sighting: Sighting) -> None:
         before, size = self.box, self._expected_size()
-        size = size * (sighting.box[2:] / size) ** (SIZE_RATE * sighting.score)
-        self.box = Box.around(sighting.box.centre, *size).clipped(*self.rig.bounds, MIN_SIDE)
+        change = (sighting.box[2:] / size) ** sighting.score
+        # One frame's error of size would come back through the window and the template, and grow.
+        self.found, self.box = (
+            Box.around(sighting.box.centre, *size * change**rate).clipped(*self.rig.bounds, MIN_SIDE)
+            for rate in (1, SIZE_RATE)
+        )
         self.velocity = np.zeros(2) if self.lost else (self.velocity + self.box.centre - before.centre) / 2
         if not (self.recovery or self._at_edge()):
             self.usual_size += 0.1 * sighting.score * (self.box[2:] - self.usual_size)
