@@ -3,7 +3,7 @@
     python exported_onnx.py EXPORT_DIR rgb.mp4 x.mp4 X Y W H
 
 This is the least that a host in another language must do. It takes 8-bit video from aligned sensors, and leaves out
-what the package adds: raw readings, correcting sizes by the first frame, failed sensors and re-detection.
+what the package adds: raw readings, failed sensors and re-detection.
 """
 
 import json
@@ -56,18 +56,28 @@ def remember(pair, centre, size, slot):
     return template_graph.run(None, inputs)[0][:, None]
 
 
-frames, box = pairs(), np.array(sys.argv[4:8], float)
-first, centre, size = next(frames), box[:2] + box[2:] / 2, box[2:]
-state = {"initial": remember(first, centre, size, 0), "dynamic": remember(first, centre, size, 1)}
-state["extent"] = extent_of(size)
-for index, pair in enumerate(frames, 1):
+def find(pair, centre, size):
+    """The target's centre, size and score. Cells that agree with the strongest near the middle vote on them."""
     search = np.stack([crop(frame, centre, size) for frame in pair])[:, None]
     cells = search_graph.run(None, state | {"search": search})[0][0]
     moves = cells[:, 1:3] + cells[:, 3:5] / 2 - 0.5
-    peak = np.argmax(cells[:, 0] * (0.1 + np.exp(-np.square(moves).sum(axis=1) / 0.08)))
-    score = cells[peak, 5]
+    peak = np.argmax(cells[:, 0] * (0.1 + np.exp(-np.square(moves).sum(axis=1) / 0.045)))
+    votes = cells[:, 0] * (np.linalg.norm(moves - moves[peak], axis=1) < 0.07)
+    move, cell = (np.average(columns, axis=0, weights=votes) for columns in (moves, cells))
+    return centre + move * window_size(size), cell[3:5] * window_size(size), cell[5]
+
+
+frames, box = pairs(), np.array(sys.argv[4:8], float)
+first, centre, size = next(frames), box[:2] + box[2:] / 2, box[2:]
+state = {"initial": remember(first, centre, size, 0), "dynamic": remember(first, centre, size, 1)}
+state["extent"], found, velocity = extent_of(size), size, np.zeros(2)
+# The network has its own idea of where an object ends. Two looks average over how it falls on the patches.
+correction = size / np.mean([find(first, centre + shift * size, size)[1] for shift in (-0.08, 0.08)], axis=0)
+for index, pair in enumerate(frames, 1):
+    place, sides, score = find(pair, centre + velocity / 2, size)
     if score > 0.3:
-        centre, size = centre + moves[peak] * window_size(size), (size + cells[peak, 3:5] * window_size(size)) / 2
+        velocity, change = (velocity + place - centre) / 2, (correction * sides / size) ** score
+        centre, found, size = place, size * change, size * change**0.2  # the window lags, or errors would feed back
     if index % 5 == 0 and score > 0.65:
         state["dynamic"] = remember(pair, centre, size, 1)
-    print(",".join(f"{value:.2f}" for value in (*(centre - size / 2), *size, score)))
+    print(",".join(f"{value:.2f}" for value in (*(centre - found / 2), *found, score)))

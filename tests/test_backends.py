@@ -12,7 +12,6 @@ import torch
 from helpers import boxes_of, command, follow, overlaps, run_python, write_video
 
 from aptrack import Tracker, track_many
-from aptrack.boxes import iou
 from aptrack.checkpoints import load_model, save_model
 from aptrack.cli import main
 from aptrack.model import PRESETS, APTrack
@@ -61,7 +60,7 @@ def test_the_export_tracks_without_aptrack_or_torch(exported, frames, scene, tmp
     sources = tmp_path / "rgb.mkv", tmp_path / "x.mkv"
     output = run_python("-c", script, EXAMPLES / "exported_onnx.py", exported, *sources, *scene.box(0))
     boxes = np.loadtxt(output.splitlines(), delimiter=",")
-    assert iou(boxes[:, :4], [scene.box(index) for index in range(1, 21)]).min() > 0.75
+    assert boxes[:, :4] == pytest.approx(np.array([scene.box(index) for index in range(1, 21)]), abs=8)
 
 
 def test_the_graph_cache_survives_a_race_and_damage(tmp_path, monkeypatch, frames, scene):

@@ -124,7 +124,6 @@ def events(light=0.02):
 
 
 def darker():
-    events(0.01)
     events(0.005)
 
 
