@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
 
+import cv2
 from numpy.typing import ArrayLike
 from PIL import Image
 from tqdm import tqdm
@@ -61,6 +62,8 @@ def follow(
     """Every frame's results, the first included, drawn into `video` as they come."""
     trackers, rig = [tracker.spawn() for _ in boxes], Rig(alignment)
     with ExitStack() as stack:
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)  # OpenCV's jobs are short, and its pool only takes cores from the network
         if video:
             stack.enter_context(closing(video))
         for index, (rgb, x) in enumerate(frames):

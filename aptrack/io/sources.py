@@ -14,6 +14,7 @@ from .files import visible_entries
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".npy", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 GREY_16_BIT = {b"Y1\x00\x10", b"\x10\x001Y", b"Y1\x00\x0e", b"Y1\x00\x0c", b"Y1\x00\x0a", b"Y16 ", b"b16g"}
 AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+SMALL_VIDEO = 800 * 600  # pixels; up to here, a decoder's extra threads only get in the network's way
 TIFF_BATCH_BYTES = 2**26  # every read walks through all the pages before it, so pages are read in batches
 
 
@@ -96,9 +97,12 @@ class Video:
         count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
         self.length = count if count > 0 else None
         self._live = None if isinstance(address, Path) else capture  # a stream may not open twice
+        small = capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) <= SMALL_VIDEO
+        self._settings = (cv2.CAP_PROP_N_THREADS, 1) if small and capture.getBackendName() == "FFMPEG" else ()
 
-    def _open(self) -> cv2.VideoCapture:
-        capture = cv2.VideoCapture(self.address if isinstance(self.address, int) else str(self.address))
+    def _open(self, settings: tuple[int, ...] = ()) -> cv2.VideoCapture:
+        address = self.address if isinstance(self.address, int) else str(self.address)
+        capture = cv2.VideoCapture(address, cv2.CAP_ANY, settings)
         if not capture.isOpened():
             raise ValueError(f"cannot open {self} as a video")
         pixel_format = int(capture.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT)) & 0xFFFFFFFF
@@ -113,7 +117,7 @@ class Video:
         return f"camera {self.address}" if isinstance(self.address, int) else str(self.address)
 
     def __iter__(self) -> Iterator[Array]:
-        capture = self._live or self._open()
+        capture = self._live or self._open(self._settings)
         count, seconds = 0, 0.0
         try:
             while (frame := capture.read())[0]:
