@@ -161,7 +161,7 @@ def test_a_stream_url_and_no_x(clip, frames, scene):
 
 def test_a_number_is_a_camera(clip, frames, expected, monkeypatch):
     camera, capture = write_video(clip / "camera.mkv", [rgb for rgb, _ in frames(LENGTH)]), cv2.VideoCapture
-    monkeypatch.setattr(cv2, "VideoCapture", lambda index: capture({2: str(camera)}[index]))
+    monkeypatch.setattr(cv2, "VideoCapture", lambda index, *settings: capture({2: str(camera)}[index]))
     assert track("2", "x", "--box", BOX, "--out", "b.txt") == 0
     assert rows("b.txt") == pytest.approx(expected, abs=0.006)
 
