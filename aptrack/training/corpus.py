@@ -86,17 +86,22 @@ def _add_clip(corpus: Corpus, sequence: Sequence, loose: bool, cache: Path) -> N
     shots = _shots(sequence.rgb, sequence.x, sequence.masks, cache)
     if len(shots) != len(sequence):
         raise ValueError(f"sequence {sequence.name}: {len(sequence)} boxes but {len(shots)} readable frames")
-    numbers = [int("0" + re.sub(r"\D", "", path.stem)) for shot in shots[:2] if (path := shot.rgb or shot.x)]
-    gapless = len(numbers) == 2 and numbers[1] - numbers[0] == 1
+    gapless = _is_gapless(shots)
     targets = [(sequence.boxes, sequence.visible), *((boxes, usable(boxes)) for boxes in sequence.other_targets)]
     for boxes, labelled in targets:
         visible = labelled & ~np.any([_covers(other, boxes) for other, _ in targets], axis=0)
         if visible.any():
             weight = (0.15 if loose else 1) * min(visible.sum() / 100, 1) ** 0.5 / len(targets) ** 0.5
             seen = [shot for shot, keep in zip(shots, visible, strict=True) if keep]
-            corpus.clips.append(Track(seen, boxes[visible], sequence.name, 0, weight, loose, gapless))
+            corpus.clips.append(Track(seen, boxes[visible], sequence.name, weight=weight, loose=loose, gapless=gapless))
     if not loose:
         corpus.scenes.append(shots)
+
+
+def _is_gapless(shots: list[Shot]) -> bool:
+    """Judged by the numbers in the first two file names."""
+    numbers = [int("0" + re.sub(r"\D", "", path.stem)) for shot in shots[:2] if (path := shot.rgb or shot.x)]
+    return len(numbers) == 2 and numbers[1] - numbers[0] == 1
 
 
 def _covers(front: Array, back: Array) -> Array:
